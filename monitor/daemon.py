@@ -8,10 +8,10 @@ from types import FrameType
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from monitor.errors import safe_message
-from monitor.pipeline.alerts import alert_without_store
-from monitor.pipeline.run import do_what_is_due
-from monitor.pipeline.site import Site
-from monitor.pipeline.steps import log
+from monitor.kinds.steps import log
+from monitor.service.alerts import alert_without_store
+from monitor.service.run import do_what_is_due
+from monitor.site import Site
 from monitor.store.database import Busy
 
 WAKE_EVERY_S = 30.0

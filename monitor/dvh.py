@@ -13,7 +13,7 @@ from monitor.geometry.dose import Dose
 from monitor.geometry.grid import Grid
 from monitor.geometry.scanlines import Region
 from monitor.geometry.solid import Contours, Solid, build_solids
-from monitor.pipeline.files.dicom_tools import read_dvhs
+from monitor.kinds.plans.dicom_tools import read_dvhs
 from monitor.plans.dvh import FINE_BINS, dvh_of_region, dvh_of_samples, dvh_without_dose
 from monitor.plans.metrics import evaluate
 from monitor.plans.records import Dvh

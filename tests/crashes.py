@@ -10,7 +10,7 @@ from datetime import timedelta
 import pandas as pd
 import sqlalchemy as sa
 
-from monitor.pipeline.run import do_what_is_due
+from monitor.service.run import do_what_is_due
 from tests.sites import overdose, text_of
 
 
@@ -58,7 +58,7 @@ def new_day(hospital, name):
 
 def assert_nothing_lost_or_doubled(hospital, messages):
     """`messages` are all that have arrived since the site's first run, repeats included."""
-    from monitor.pipeline.archiving.verify import verify
+    from monitor.archive.verify import verify
 
     source = pd.read_sql("SELECT event_id FROM ct_events", hospital.engine)["event_id"]
     scores = hospital.scores()

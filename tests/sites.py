@@ -14,9 +14,9 @@ import sqlalchemy as sa
 
 from monitor.config.site import load_config
 from monitor.demo.ct_hospital import Design, simulate
-from monitor.pipeline.run import do_what_is_due, run_now
-from monitor.pipeline.site import open_site
-from monitor.pipeline.status import read_status
+from monitor.service.run import do_what_is_due, run_now
+from monitor.service.status import read_status
+from monitor.site import open_site
 from monitor.store import ct, findings
 
 TODAY = datetime(2026, 3, 2, 7, tzinfo=UTC)

@@ -13,7 +13,7 @@ from monitor.anatomy.fields import length
 from monitor.anatomy.model import field_gram
 from monitor.anatomy.shift import find_shift
 from monitor.config.anatomy import AnatomySettings
-from monitor.stats.charts import CLIP, cusum
+from monitor.stats.control_charts import CLIP, cusum
 
 Cause = Literal["step", "trend", "shift", "limit", "erratic"]
 

@@ -26,7 +26,7 @@ def anatomy(
     """Check whether a patient's anatomy has moved away from what the plan assumed."""
     from monitor.config.anatomy import AnatomySettings
     from monitor.config.site import load_config
-    from monitor.pipeline.files.audit_anatomy import audit_course
+    from monitor.kinds.anatomy.given import audit_course
     from monitor.rulepacks import RulePacks
 
     site = load_config(config) if config else None

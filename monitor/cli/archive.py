@@ -14,9 +14,9 @@ from monitor.cli.options import DEFAULT_CONFIG, ConfigFile
 from monitor.errors import UserError
 
 if TYPE_CHECKING:
-    from monitor.pipeline.archiving.verify import Verdict
-    from monitor.pipeline.periods import Period
-    from monitor.pipeline.site import Site
+    from monitor.archive.verify import Verdict
+    from monitor.findings.periods import Period
+    from monitor.site import Site
 
 commands = typer.Typer()
 report = typer.Typer(help="Write a report now.", no_args_is_help=True)
@@ -37,13 +37,13 @@ class Format(StrEnum):
 
 def _site(config: Path) -> AbstractContextManager["Site"]:
     from monitor.config.site import load_config
-    from monitor.pipeline.site import open_site
+    from monitor.site import open_site
 
     return open_site(load_config(config), progress=progress)
 
 
 def _period(site: "Site", month: str | None, first: str | None, last: str | None) -> "Period | None":
-    from monitor.pipeline.periods import Period
+    from monitor.findings.periods import Period
 
     if month is not None and (first or last):
         raise UserError("Give either --month, or --from and --to.")
@@ -73,8 +73,8 @@ def committee(
     out: Annotated[Path | None, typer.Option(help="A folder, or an .html file, for a copy.")] = None,
 ) -> None:
     """Write the committee's report to the archive: by default last month's."""
-    from monitor.pipeline.archiving.export import copy_report
-    from monitor.pipeline.monthly.committee import committee_report
+    from monitor.archive.export import copy_report
+    from monitor.committee.report import committee_report
 
     with _site(config) as site:
         print(page := committee_report(site, _period(site, month, first, last)))
@@ -98,9 +98,9 @@ def export(
     ] = False,
 ) -> None:
     """Export records, findings and reviews as CSV or xlsx, or as an inspection pack that opens in a browser."""
-    from monitor.pipeline.archiving.export import export_csv, export_workbook
-    from monitor.pipeline.archiving.export_tables import Disclosure
-    from monitor.pipeline.archiving.inspection import write_pack
+    from monitor.archive.export import export_csv, export_workbook
+    from monitor.archive.export_tables import Disclosure
+    from monitor.archive.inspection import write_pack
 
     suggested = {".xlsx": Format.xlsx, ".zip": Format.pack}.get(out.suffix.lower())
     if out.suffix.lower() in (".csv", ".xls", ".html") or (form and suggested and form != suggested):
@@ -128,7 +128,7 @@ def verify(
     head: Annotated[str | None, typer.Option(help="The archive head at the foot of any earlier email.")] = None,
 ) -> None:
     """Check the archive, and name whatever was changed, added or removed. Exits with 1 on a fault."""
-    from monitor.pipeline.archiving.verify import verify
+    from monitor.archive.verify import verify
 
     with _site(config) as site:
         _print_verdict(verify(site, head))
@@ -140,7 +140,7 @@ def backup(
     out: Annotated[Path | None, typer.Option(help="A new .zip file, or a folder; by default backups/.")] = None,
 ) -> None:
     """Write the store, archive, rules, templates and configuration to one file. The service may be running."""
-    from monitor.pipeline.archiving.backup import back_up
+    from monitor.archive.backup import back_up
 
     with _site(config) as site:
         done = back_up(site, config, out)
@@ -156,7 +156,7 @@ def restore(
     config: Annotated[Path, typer.Option(help="Where the site's configuration is, or is to be.")] = DEFAULT_CONFIG,
 ) -> None:
     """Restore a backup into the configuration's folder and an empty store, and verify it. Nothing is overwritten."""
-    from monitor.pipeline.archiving.backup import restore
+    from monitor.archive.backup import restore
 
     verdict = restore(file, config)
     print("Restored. Password files are not in a backup, and erasures made since must be made again.")
@@ -176,7 +176,7 @@ def erase(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
 ) -> None:
     """Delete patients' identifiers and data for good, and keep them from being read again."""
-    from monitor.pipeline.archiving.erase import Request, erase, preview
+    from monitor.archive.erase import Request, erase, preview
 
     with _site(config) as site:
         request = Request.read(patient, before, older_than, case, site.local(site.clock()).date())

@@ -29,7 +29,7 @@ def audit(
     sheet: Sheet = None,
 ) -> None:
     """Audit files once, with no configuration and no mail."""
-    from monitor.pipeline.files.audit import audit as run_audit
+    from monitor.oneoff.audit import audit as run_audit
 
     digest = run_audit(
         paths,

@@ -30,7 +30,7 @@ def print_table(table: "Table") -> None:
     from rich.table import Column
     from rich.table import Table as RichTable
 
-    from monitor.reporting.templates import figure
+    from monitor.findings.wording import figure
 
     columns = (Column(name, overflow="fold") for name in table.columns)
     shown = RichTable(*columns, title=table.caption, title_justify="left", box=box.SIMPLE_HEAD, show_edge=False)

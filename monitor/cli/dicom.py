@@ -40,7 +40,7 @@ def dvh(
 ) -> None:
     """Print the dose-volume metrics of every structure in one plan."""
     from monitor.findings.figures import Table
-    from monitor.pipeline.files.dicom_tools import read_dvhs
+    from monitor.kinds.plans.dicom_tools import read_dvhs
     from monitor.plans.metrics import evaluate, parse_metric
 
     _check_prescription(prescription_gy)
@@ -73,7 +73,7 @@ def dvh(
 def complexity(paths: Paths, as_csv: AsCsv = False, prescription_gy: Prescription = None) -> None:
     """Print how modulated each plan is: MU per Gy and per degree, small apertures, islands and MCS."""
     from monitor.findings.figures import Table
-    from monitor.pipeline.files.dicom_tools import read_complexities
+    from monitor.kinds.plans.dicom_tools import read_complexities
     from monitor.plans.complexity import METRICS
 
     _check_prescription(prescription_gy)

@@ -22,7 +22,7 @@ def predict(
     rules: Annotated[Path | None, typer.Option(exists=True, file_okay=False, help="Your own rule packs.")] = None,
 ) -> None:
     """Predict the achievable dose, DVHs and objectives for structure sets."""
-    from monitor.pipeline.files.predict import predict as run_predict
+    from monitor.kinds.plans.predict import predict as run_predict
 
     result = run_predict(paths, baseline, out, prescription_gy=prescription, rules=rules, progress=progress)
     for problem in result.problems:

@@ -44,11 +44,10 @@ def findings(
     """List findings, the most pressing first."""
     from monitor.findings.figures import Table
     from monitor.findings.finding import finding_label
-    from monitor.findings.wording import counted
-    from monitor.pipeline.reviewing.submission import read_filters
+    from monitor.findings.wording import counted, day
     from monitor.reporting.finding_table import finding_table
     from monitor.reporting.spreadsheets import write_csv
-    from monitor.reporting.templates import day
+    from monitor.review.submit import read_filters
     from monitor.store import review_queue
 
     typed = {"state": state or ("all" if csv or disposition else "open"), "urgent": "yes" if urgent else ""}
@@ -87,7 +86,7 @@ def show(
 
     Exits with 1 if the archived model does not give the stored score.
     """
-    from monitor.pipeline.reviewing.show_document import case_document, finding_document
+    from monitor.review.documents import case_document, finding_document
 
     letter, wanted = _label(number, ("", "F", "C"))
     with opened(config) as site, site.store.read() as db:
@@ -116,7 +115,7 @@ def review(
 ) -> None:
     """Close, assign or comment on findings, or set an action. A further review corrects the last, and both are kept."""
     from monitor.findings.finding import finding_label
-    from monitor.pipeline.reviewing.submission import Submission, read_date, submit
+    from monitor.review.submit import Submission, read_date, submit
     from monitor.store import review_queue
 
     finding_ids = [_label(part, ("", "F"))[1] for typed in numbers for part in typed.strip(", ").split(",")]

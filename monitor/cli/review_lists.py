@@ -19,8 +19,8 @@ def actions(config: ConfigFile = DEFAULT_CONFIG) -> None:
 
     from monitor.findings.figures import Table
     from monitor.findings.finding import Records, finding_label
-    from monitor.pipeline.reviewing.overdue import overdue
-    from monitor.reporting.templates import day
+    from monitor.findings.wording import day
+    from monitor.review.overdue import overdue
     from monitor.store import reviews
 
     with opened(config) as site, site.store.read() as db:
@@ -51,8 +51,8 @@ def streams(
     """List the streams, or with --out save their control charts."""
     from monitor.errors import UserError
     from monitor.findings.figures import Document, Table
-    from monitor.pipeline.reviewing.show_streams import control_charts, list_streams
-    from monitor.reporting.templates import day
+    from monitor.findings.wording import day
+    from monitor.review.streams import control_charts, list_streams
 
     with opened(config) as site, site.store.read() as db:
         if not (found := list_streams(db, " ".join(words or ()))):
@@ -77,8 +77,8 @@ def models(
     pack: Annotated[int | None, typer.Option(metavar="VERSION", max=10**9, help="Print that rule pack.")] = None,
 ) -> None:
     """List the models and rule packs in force."""
-    from monitor.pipeline.reviewing.show_archive import in_force
-    from monitor.pipeline.reviewing.submission import read_date
+    from monitor.review.browse import in_force
+    from monitor.review.submit import read_date
     from monitor.store import review_records
 
     with opened(config) as site, site.store.read() as db:
@@ -101,8 +101,8 @@ def archive(
 ) -> None:
     """List the archived reports and emails, the newest first."""
     from monitor.findings.figures import Table
-    from monitor.pipeline.reviewing.show_archive import ReportFilters, list_reports
-    from monitor.pipeline.reviewing.submission import read_date
+    from monitor.review.browse import ReportFilters, list_reports
+    from monitor.review.submit import read_date
     from monitor.store import chain
 
     with opened(config) as site, site.store.read() as db:

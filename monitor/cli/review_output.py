@@ -11,7 +11,7 @@ from monitor.cli.console import print_table
 
 if TYPE_CHECKING:
     from monitor.findings.figures import Document
-    from monitor.pipeline.site import Site
+    from monitor.site import Site
 
 SaveAs = Annotated[Path | None, typer.Option("--out", metavar="FILE.html", help="Save it as a page, with its charts.")]
 
@@ -19,7 +19,7 @@ SaveAs = Annotated[Path | None, typer.Option("--out", metavar="FILE.html", help=
 @contextmanager
 def opened(config: Path, *, create: bool = False) -> Iterator["Site"]:
     from monitor.config.site import load_config
-    from monitor.pipeline.site import open_site
+    from monitor.site import open_site
 
     with open_site(load_config(config), create=create) as site:
         yield site

@@ -18,7 +18,7 @@ commands = typer.Typer()
 def _rehearse(config: "Config", out: Path | None) -> None:
     from email import message_from_bytes, policy
 
-    from monitor.pipeline.rehearsal import rehearse
+    from monitor.service.dry_run import rehearse
 
     for number, raw in enumerate(rehearse(config, progress), 1):
         message = message_from_bytes(raw, policy=policy.default)
@@ -44,9 +44,9 @@ def run(
         _rehearse(settings, out)
         return
 
-    from monitor.pipeline.run import run_now
-    from monitor.pipeline.site import open_site
-    from monitor.pipeline.status import read_status
+    from monitor.service.run import run_now
+    from monitor.service.status import read_status
+    from monitor.site import open_site
 
     with open_site(settings, create=True, progress=progress) as site:
         run_now(site)
@@ -67,7 +67,7 @@ def serve(config: ConfigFile = DEFAULT_CONFIG) -> None:
     """Run on schedule and serve the review site, until stopped."""
     from monitor.config.site import load_config
     from monitor.daemon import Service
-    from monitor.pipeline.site import open_site
+    from monitor.site import open_site
     from monitor.web.server import serving
 
     start_log(logging.INFO)
@@ -82,8 +82,8 @@ def status(
 ) -> None:
     """Show the service's health. Exits with 0 when all is well, 1 on a problem, and 2 when it cannot tell."""
     from monitor.config.site import load_config
-    from monitor.pipeline.site import open_site
-    from monitor.pipeline.status import metrics, read_status
+    from monitor.service.status import metrics, read_status
+    from monitor.site import open_site
 
     with open_site(load_config(config)) as site:
         state = read_status(site)

@@ -20,8 +20,8 @@ def init(
     ] = None,
 ) -> None:
     """Write a commented dosewarden.toml."""
+    from monitor.commissioning.init import draft_sources, write_config
     from monitor.errors import UserError
-    from monitor.pipeline.commissioning.init import draft_sources, write_config
 
     path, draft = folder / DEFAULT_CONFIG, draft_sources(folder, origin)
     typer.echo(draft.sources)
@@ -41,8 +41,8 @@ def check(
     plans: Annotated[int, typer.Option(min=1, help="How many of the latest plans to open.")] = 30,
 ) -> None:
     """Test the configuration, the sources and the mail server, and show what would be read."""
+    from monitor.commissioning.check import check_site
     from monitor.config.site import load_config
-    from monitor.pipeline.commissioning.check import check_site
 
     failed = False
     for line in check_site(load_config(config), plans=plans, test_email=test_email, progress=progress):

@@ -32,11 +32,11 @@ def validate(
     sheet: options.Sheet = None,
 ) -> None:
     """Replay CT history with injected faults: findings per week, and detection beside the paper's methods."""
+    from monitor.commissioning.history import ct_history
     from monitor.config.ct import CtSettings
     from monitor.config.site import load_config
-    from monitor.ct.paper import METHODS
-    from monitor.pipeline.commissioning.history import ct_history
-    from monitor.pipeline.commissioning.validate_ct import REPORT, read_events, validate_ct
+    from monitor.ct.validation.paper_methods import METHODS
+    from monitor.kinds.ct.validate import REPORT, read_events, validate_ct
     from monitor.rulepacks import RulePacks
 
     if paths:

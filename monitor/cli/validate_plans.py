@@ -21,10 +21,10 @@ def validate(
     rules: Annotated[Path | None, typer.Option(exists=True, file_okay=False, help="Rule packs for PATHS.")] = None,
 ) -> None:
     """Compare every plan model by cross-validation, with a learning curve and injected poor plans."""
+    from monitor.commissioning.history import plan_history
     from monitor.config.plans import PlanSettings
     from monitor.config.site import load_config
-    from monitor.pipeline.commissioning.history import plan_history
-    from monitor.pipeline.commissioning.validate_plans import REPORT, read_streams, validate_plans
+    from monitor.kinds.plans.validate import REPORT, read_streams, validate_plans
     from monitor.rulepacks import RulePacks
 
     if paths:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.ct.scans import AGE_BANDS, Scans, age_years, text_codes
+from monitor.ct.streams import AGE_BANDS, Scans, age_years, text_codes
 
 MEASURES = ("diameter", "weight and height", "weight", "age and sex")
 DIAMETER, BUILD, WEIGHT, UNMEASURED = range(4)

@@ -9,7 +9,7 @@ from monitor.demo.plan_anatomy import SITES, Anatomy, Patient
 from monitor.demo.plan_arcs import GANTRY_DEG, Arc, shape_arc
 from monitor.demo.plan_dose import draw_dose_gy, with_cold_spot
 from monitor.plans.dvh import dvh_of_samples
-from monitor.plans.features import organ_geometry
+from monitor.plans.intake.organ_geometry import organ_geometry
 from monitor.plans.records import BODY, PlanRecord, Target, Voxels
 
 # A conformal arc spares no organ: the pelvic paper's dosimetric outlier.

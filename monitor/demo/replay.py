@@ -8,19 +8,19 @@ from pathlib import Path
 
 from tzlocal import get_localzone_name
 
+from monitor.archive.export_tables import Disclosure
+from monitor.archive.inspection import write_pack
+from monitor.committee.report import committee_report
 from monitor.config.site import Config, load_config
 from monitor.demo.hospital import MENDED_DAYS_AGO, SECOND_EDIT_DAYS_AGO, Hospital
 from monitor.errors import UserError
-from monitor.pipeline.archiving.export_tables import Disclosure
-from monitor.pipeline.archiving.inspection import write_pack
-from monitor.pipeline.monthly.committee import committee_report
-from monitor.pipeline.periods import Period
-from monitor.pipeline.progress import Progress
-from monitor.pipeline.reviewing.submission import Submission, submit
-from monitor.pipeline.run import run_now
-from monitor.pipeline.site import Site, open_site, wall_clock
-from monitor.pipeline.status import read_status
+from monitor.findings.periods import Period
+from monitor.progress import Progress
 from monitor.reporting.mail_preview import preview
+from monitor.review.submit import Submission, submit
+from monitor.service.run import run_now
+from monitor.service.status import read_status
+from monitor.site import Site, open_site, wall_clock
 from monitor.store import accounts, findings, reports, schema
 
 REVIEWER = "demo"

@@ -18,6 +18,7 @@ class Series:
     y: list[float]
     label: str = ""
     y_high: list[float] | None = None
+    cases: list[int] | None = None  # whose each point is, so that an erasure can take it out
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Table:
     columns: tuple[str, ...]
     rows: tuple[tuple[Cell, ...], ...]
     caption: str = ""
+    cases: tuple[int, ...] | None = None  # whose each row is, in a finding's table that has a row for each record
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ class Finding:
     cases: tuple[int, ...] = ()  # the records behind it; those of later sightings are added to the earlier ones
     scanner: str = ""  # or the treatment machine
     protocol: str = ""  # or the plan's stream
+    subject: str = ""  # the organ in question, where there is one
     dose_ratio: float | None = None
     urgent: bool = False
     advice: str = ""  # what to check

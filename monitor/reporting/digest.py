@@ -12,9 +12,9 @@ import pandas as pd
 from monitor.findings.figures import Section, Table
 from monitor.findings.finding import Finding, Status, finding_label
 from monitor.findings.queue import Entry, by_priority
-from monitor.findings.wording import counted
+from monitor.findings.wording import counted, day
 from monitor.reporting.charts import HEIGHT_PX, WIDTH_PX, png
-from monitor.reporting.templates import day, render
+from monitor.reporting.templates import render
 
 NOUNS = {"ct": "CT event", "plans": "plan", "anatomy": "fraction"}
 DETAILED_IN_REPORT = 12  # the others get a line each

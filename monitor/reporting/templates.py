@@ -1,8 +1,6 @@
 """The Jinja2 templates in `reports/`, each replaced by a site's file of the same name."""
 
 import base64
-import math
-from datetime import date
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -11,25 +9,10 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, TemplateError
 
 from monitor.errors import UserError
-from monitor.findings.figures import Cell, Chart
+from monitor.findings.figures import Chart
 from monitor.findings.finding import case_label, finding_label
-from monitor.findings.wording import counted
+from monitor.findings.wording import counted, day, figure
 from monitor.rulepacks import shipped
-
-
-def figure(value: Cell) -> str:
-    """Whole numbers in full, and others to three significant figures."""
-    if isinstance(value, str):
-        return value
-    if value is None or not math.isfinite(value):
-        return "–"
-    if isinstance(value, int) or abs(value) >= 999.5:
-        return f"{value:,.0f}"
-    return f"{value:.3g}"
-
-
-def day(when: date | None) -> str:
-    return f"{when.day} {when:%b %Y}" if when else "never"
 
 
 def _data_uri(chart: Chart) -> str:

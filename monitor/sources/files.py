@@ -9,9 +9,9 @@ import pandas as pd
 
 from monitor.errors import UserError
 from monitor.sources.columns.convert import Converter, Reading, convert_records
-from monitor.sources.columns.problems import OtherContent
-from monitor.sources.dose_reports.elements import sop_class
-from monitor.sources.dose_reports.events import STRUCTURED_REPORTS, read_dose_report
+from monitor.sources.columns.mapping import OtherContent
+from monitor.sources.dicom import sop_class
+from monitor.sources.dose_reports import STRUCTURED_REPORTS, read_dose_report
 from monitor.sources.tables.table import is_table, read_table
 
 RADIOTHERAPY = "1.2.840.10008.5.1.4.1.1.481."

@@ -9,7 +9,7 @@ from monitor.errors import Rejected, UserError
 from monitor.sources.batch import BATCH_ROWS, Batch, Mark
 from monitor.sources.columns.convert import Reading, convert_records
 from monitor.sources.columns.identity import Tally, digest, newest_only
-from monitor.sources.columns.problems import OtherContent, Unmapped
+from monitor.sources.columns.mapping import OtherContent, Unmapped
 from monitor.sources.files import Skipped, newest_first, read_files
 from monitor.sources.tables.table import is_table
 

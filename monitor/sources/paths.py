@@ -7,11 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from monitor.ct.records import NUMBERS
+from monitor.ct.events import NUMBERS
 from monitor.errors import Rejected, UserError
 from monitor.sources.columns.convert import Reading, convert_records
-from monitor.sources.columns.headers import absent, require_mapped
-from monitor.sources.columns.problems import OtherContent, Unsettled
+from monitor.sources.columns.mapping import OtherContent, Unsettled, absent, require_mapped
 from monitor.sources.files import Radiotherapy, Read, Skipped, files_under, newest_first, read_files
 from monitor.sources.tables.table import Table, is_table
 from monitor.sources.weights import by_accession, read_weights, with_weights

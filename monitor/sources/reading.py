@@ -15,9 +15,9 @@ from monitor.errors import UserError, describe_invalid
 from monitor.rulepacks import RulePacks
 from monitor.sources.batch import Batch, Mark
 from monitor.sources.columns.convert import Reading
-from monitor.sources.columns.fields import CT, SCHEMAS, WEIGHTS
-from monitor.sources.columns.headers import check_conventions
 from monitor.sources.columns.identity import digest
+from monitor.sources.columns.mapping import check_conventions
+from monitor.sources.columns.schemas import CT, SCHEMAS, WEIGHTS
 from monitor.sources.files import files_under, newest_first
 from monitor.sources.folder import read_folder
 from monitor.sources.paths import Found, find
@@ -93,7 +93,7 @@ def _batches(
 
         yield from read_dvha(source, mark, reading, packs)
     elif source.path is None:
-        from monitor.sources.sql.query import read_query
+        from monitor.sources.query import read_query
 
         for batch in read_query(source, mark, reading):
             yield replace(batch, rows=_with_full_paths(batch.rows, source.folder))
@@ -111,7 +111,7 @@ def _batches(
         rows = list_plans([source.path], approved_only=source.approved_only, zone=zone, memory=memory, full=full)
         yield Batch(rows, memory)
     else:
-        from monitor.sources.fields import list_fields
+        from monitor.sources.deformations import list_fields
 
         yield Batch(list_fields([source.path], zone=zone), {})
 

@@ -10,15 +10,14 @@ from monitor.config.sources import Conventions, Source
 from monitor.errors import Rejected, UserError
 from monitor.sources.columns.cells import cells_of
 from monitor.sources.columns.convert import Converter, Reading
-from monitor.sources.columns.fields import SCHEMAS
-from monitor.sources.columns.headers import Column, chosen, lacking, match, squash
-from monitor.sources.columns.problems import Unsettled
-from monitor.sources.dose_reports.elements import sop_class
-from monitor.sources.dose_reports.events import STRUCTURED_REPORTS
+from monitor.sources.columns.mapping import Column, Unsettled, chosen, lacking, match, squash
+from monitor.sources.columns.schemas import SCHEMAS
+from monitor.sources.database import Database, connect, one_select
+from monitor.sources.dicom import sop_class
+from monitor.sources.dose_reports import STRUCTURED_REPORTS
 from monitor.sources.files import RADIOTHERAPY, files_under, newest_first
 from monitor.sources.presets import dvha, openrem
 from monitor.sources.reading import source_files
-from monitor.sources.sql.connection import Database, connect, one_select
 from monitor.sources.tables.table import is_table, read_table, table_headers
 
 _SAMPLE_ROWS = 5000

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from monitor.sources.columns.convert import Reading
-from monitor.sources.columns.fields import WEIGHTS
+from monitor.sources.columns.schemas import WEIGHTS
 from monitor.sources.tables.table import Table, read_table
 
 _SIZES = ["weight_kg", "height_cm"]

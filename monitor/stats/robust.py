@@ -15,6 +15,7 @@ from monitor.stats.groups import group_median, group_sum
 EPSILONS = (0.003, 0.03, 0.3)
 CHOICE_ROWS = 9000
 MAX_STEPS = 80
+SD_PER_MAD = 1.4826  # of a normal distribution: 1 / Φ⁻¹(3/4)
 
 
 @dataclass(frozen=True)
@@ -128,3 +129,8 @@ class _Newton:
 
     def _per_weight(self, values: np.ndarray) -> np.ndarray:
         return (group_sum(self.design.group, values, self.design.groups) / self.totals)[self.design.group]
+
+
+def huber_weights(residuals: np.ndarray, knee: np.ndarray | float) -> np.ndarray:
+    """For iteratively reweighted least squares: with these, a residual beyond the knee counts linearly."""
+    return knee / np.maximum(abs(residuals), knee)

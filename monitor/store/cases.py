@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sqlalchemy import Connection, Table, select
 
-from monitor.ct.records import IDENTIFIERS
+from monitor.ct.events import IDENTIFIERS
 from monitor.store.bulk import chunks, digests, insert_frame, next_id, read_matching
 from monitor.store.schema import cases, erased_patients
 

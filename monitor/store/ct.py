@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, select
 
-from monitor.ct.records import FIELDS, IDENTIFIERS, NUMBERS, SCORE_NUMBERS, STREAM, TEXT
-from monitor.ct.screening import exam_keys
+from monitor.ct.events import FIELDS, IDENTIFIERS, NUMBERS, SCORE_NUMBERS, STREAM, TEXT, exam_keys
 from monitor.store import cases as case_store
 from monitor.store.bulk import chunks, digests, insert_frame, next_id, read_frame, read_matching
 from monitor.store.schema import cases, ct_events, ct_scores

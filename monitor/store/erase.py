@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sqlalchemy import Connection, Table, and_, func, or_, select
 
-from monitor.ct.records import IDENTIFIERS
+from monitor.ct.events import IDENTIFIERS
 from monitor.errors import UserError
 from monitor.store.backup import outside_transaction
 from monitor.store.bulk import chunks, next_id, read_frame, read_matching

@@ -8,7 +8,7 @@ from datetime import datetime, tzinfo
 import numpy as np
 from sqlalchemy import Connection, func, select
 
-from monitor.ct.scans import EPOCH
+from monitor.ct.streams import EPOCH
 from monitor.findings.figures import Series
 from monitor.findings.finding import Finding
 from monitor.findings.review import CAUSES

@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select
 
-from monitor.ct.records import NUMBERS, SCORE_NUMBERS, TEXT
+from monitor.ct.events import NUMBERS, SCORE_NUMBERS, TEXT
 from monitor.store.ct import SCORED
 from monitor.store.review_queue import NotFound
 from monitor.store.schema import cases, ct_events, ct_scores, documents, erasures, models, rule_packs, runs

@@ -23,7 +23,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-from monitor.ct.records import IDENTIFIERS, NUMBERS, SCORE_NUMBERS, TEXT
+from monitor.ct.events import IDENTIFIERS, NUMBERS, SCORE_NUMBERS, TEXT
 
 
 class UtcTime(TypeDecorator[datetime]):

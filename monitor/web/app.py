@@ -9,8 +9,8 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.routing import IntegerConverter
 
 from monitor.errors import UserError, safe_message
-from monitor.pipeline.site import Site
-from monitor.pipeline.steps import log
+from monitor.kinds.steps import log
+from monitor.site import Site
 from monitor.store.database import StoreError
 from monitor.store.review_queue import NotFound
 from monitor.web import archive, findings, login, monitoring, queue, streams

@@ -5,9 +5,9 @@ from datetime import date
 
 from flask import Blueprint, Response, g, request, send_file
 
-from monitor.pipeline.reviewing import show_archive
-from monitor.pipeline.reviewing.show_archive import ReportFilters
-from monitor.pipeline.reviewing.submission import read_date
+from monitor.review import browse as show_archive
+from monitor.review.browse import ReportFilters
+from monitor.review.submit import read_date
 from monitor.store import chain, review_records
 from monitor.web.pages import Pager, current_site, page
 

@@ -5,12 +5,12 @@ from flask.typing import ResponseReturnValue
 
 from monitor.errors import UserError
 from monitor.findings.review import CAUSES, MEANINGS
-from monitor.pipeline.reviewing.effects import action_effect
-from monitor.pipeline.reviewing.show import read_dossier, records_table
-from monitor.pipeline.reviewing.show_archive import pack_table
-from monitor.pipeline.reviewing.show_case import read_case
-from monitor.pipeline.reviewing.show_replay import replay
-from monitor.pipeline.reviewing.submission import submit
+from monitor.review.action_effects import action_effect
+from monitor.review.browse import pack_table
+from monitor.review.case_page import read_case
+from monitor.review.finding_page import read_dossier, records_table
+from monitor.review.reproduce import replay
+from monitor.review.submit import submit
 from monitor.store import accounts, review_queue, schema
 from monitor.web.pages import Pager, current_site, page, picture
 from monitor.web.queue import announce, chosen_filters, filter_arguments, refusal_status, submission

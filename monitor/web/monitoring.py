@@ -6,8 +6,8 @@ from flask import Blueprint, Response, g, request
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from monitor.config.base import read_secret
-from monitor.pipeline.health import all_problems
-from monitor.pipeline.status import metrics, read_status
+from monitor.service.health import all_problems
+from monitor.service.status import metrics, read_status
 from monitor.store.database import StoreError
 from monitor.web.pages import current_site
 

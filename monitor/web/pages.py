@@ -10,9 +10,9 @@ from flask import Response, abort, current_app, g, get_flashed_messages, request
 from flask_wtf.csrf import generate_csrf
 
 from monitor.findings.figures import Chart
-from monitor.pipeline.site import Site
 from monitor.reporting.charts import HEIGHT_PX, WIDTH_PX, png
 from monitor.reporting.templates import render
+from monitor.site import Site
 
 PAGE_ROWS = 50
 

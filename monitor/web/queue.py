@@ -11,11 +11,11 @@ from monitor.errors import UserError
 from monitor.findings.finding import Kind, Records, finding_label
 from monitor.findings.review import CAUSES, MEANINGS
 from monitor.findings.wording import counted
-from monitor.pipeline.health import all_problems
-from monitor.pipeline.reviewing.overdue import overdue
-from monitor.pipeline.reviewing.submission import Changed, Submission, read_date, read_filters, submit
 from monitor.reporting.finding_table import finding_table
 from monitor.reporting.spreadsheets import write_csv
+from monitor.review.overdue import overdue
+from monitor.review.submit import Changed, Submission, read_date, read_filters, submit
+from monitor.service.health import all_problems
 from monitor.store import accounts, review_queue, reviews, runs, schema
 from monitor.store.review_queue import STATES, Filters
 from monitor.web.pages import Pager, current_site, page

@@ -8,8 +8,8 @@ from typing import Any
 
 from waitress import create_server, wasyncore
 
-from monitor.pipeline.site import Site
-from monitor.pipeline.steps import log
+from monitor.kinds.steps import log
+from monitor.site import Site
 from monitor.store import health
 from monitor.store.database import StoreError
 from monitor.web.app import MAX_REQUEST_BYTES, create_app

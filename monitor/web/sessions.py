@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from monitor.errors import UserError
-from monitor.pipeline.site import Site
+from monitor.site import Site
 from monitor.store import accounts
 from monitor.store.accounts import Account
 

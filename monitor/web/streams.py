@@ -5,7 +5,7 @@ from functools import lru_cache
 from flask import Blueprint, Response, request
 
 from monitor.findings.figures import Section
-from monitor.pipeline.reviewing.show_streams import control_charts, list_streams
+from monitor.review.streams import control_charts, list_streams
 from monitor.store import chain
 from monitor.web.pages import Pager, current_site, page, picture
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from monitor.anatomy.assessment import assess
+from monitor.anatomy.assess import assess
 from monitor.anatomy.fields import Field, centres_mm, grid_axes, length
 from monitor.anatomy.records import Fraction, FractionRecord, Organs, make_record
 from monitor.config.anatomy import AnatomySettings

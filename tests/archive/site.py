@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 import sqlalchemy as sa
 
-from monitor.pipeline.archiving.backup import back_up, restore
-from monitor.pipeline.archiving.verify import verify
-from monitor.pipeline.reviewing.submission import Submission, submit
+from monitor.archive.backup import back_up, restore
+from monitor.archive.verify import verify
+from monitor.review.submit import Submission, submit
 from tests.sites import CT_SOURCE, PLAN_SOURCE, Hospital, clean_events, overdose
 
 SETTINGS = '[plans]\nmodel = "dvh"\n[compute]\nworkers = 1\n'

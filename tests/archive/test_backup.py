@@ -6,10 +6,10 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 
+from monitor.archive import backup
+from monitor.archive.backup import back_up, restore
 from monitor.errors import UserError
-from monitor.pipeline.archiving import backup
-from monitor.pipeline.archiving.backup import back_up, restore
-from monitor.pipeline.run import run_now
+from monitor.service.run import run_now
 from monitor.store import chain, schema
 from tests.archive.site import SETTINGS, SOURCES, command, faults
 from tests.sites import Hospital, overdose

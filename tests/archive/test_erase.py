@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 import sqlalchemy as sa
 
+from monitor.archive.erase import Request, erase
+from monitor.archive.inspection import write_pack
 from monitor.demo.courses import CourseDesign, write_course
-from monitor.pipeline.archiving.erase import Request, erase
-from monitor.pipeline.archiving.inspection import write_pack
-from monitor.pipeline.periods import Period
-from monitor.plans.drift import PlanCharts
-from monitor.plans.model import PlanModel
+from monitor.findings.periods import Period
+from monitor.plans.control.drift import PlanCharts
+from monitor.plans.model.stream_model import PlanModel
 from monitor.store import findings, models
 from monitor.store.database import Busy
 from monitor.store.typed_text import Mentions

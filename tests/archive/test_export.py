@@ -9,7 +9,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from monitor.pipeline.archiving import export_tables
+from monitor.archive import export_tables
 from monitor.reporting import workbook
 from tests.archive.site import ODD_PROTOCOLS, PATIENT, command, finding_of, query
 

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 import pytest
 import sqlalchemy as sa
 
+from monitor.archive.verify import verify
 from monitor.errors import UserError
-from monitor.pipeline.archiving.verify import verify
 from monitor.store import chain, reports, schema
 from monitor.store.verify import CHAINED
 from tests.archive.site import command, faults, finding_of, query, tamper

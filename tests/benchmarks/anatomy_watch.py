@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from monitor.anatomy.assessment import assess
+from monitor.anatomy.assess import assess
 from monitor.anatomy.fields import centres_mm, grid_axes, length
 from monitor.anatomy.records import Fraction, Organs, make_record
 from monitor.config.anatomy import AnatomySettings

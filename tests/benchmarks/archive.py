@@ -13,27 +13,26 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from monitor.archive.backup import back_up, restore
+from monitor.archive.erase import Request, erase
+from monitor.archive.export import export_csv, export_workbook
+from monitor.archive.export_tables import Disclosure
+from monitor.archive.inspection import write_pack
+from monitor.archive.verify import verify
+from monitor.committee.report import committee_report
 from monitor.config.site import load_config
-from monitor.ct.comparison import compare_doses
-from monitor.ct.records import FIELDS, NUMBERS, SCORE_NUMBERS
-from monitor.ct.scans import sort_into_streams
-from monitor.ct.screening import screen
+from monitor.ct.control.comparison import compare_doses
+from monitor.ct.events import FIELDS, NUMBERS, SCORE_NUMBERS, screen
 from monitor.ct.size import patient_sizes
+from monitor.ct.streams import sort_into_streams
 from monitor.demo.ct_hospital import Design, simulate
 from monitor.findings.figures import Chart, Series
 from monitor.findings.finding import Finding
+from monitor.findings.periods import Period
 from monitor.findings.queue import DISPOSITIONS
 from monitor.findings.review import CAUSES
-from monitor.pipeline.archiving.backup import back_up, restore
-from monitor.pipeline.archiving.erase import Request, erase
-from monitor.pipeline.archiving.export import export_csv, export_workbook
-from monitor.pipeline.archiving.export_tables import Disclosure
-from monitor.pipeline.archiving.inspection import write_pack
-from monitor.pipeline.archiving.verify import verify
-from monitor.pipeline.monthly.committee import committee_report
-from monitor.pipeline.periods import Period
-from monitor.pipeline.site import open_site
 from monitor.rulepacks import RulePacks
+from monitor.site import open_site
 from monitor.store import ct, findings, reviews, runs
 
 START, NOW = date(2024, 1, 1), datetime(2026, 1, 1, 7, tzinfo=UTC)

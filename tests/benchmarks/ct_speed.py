@@ -15,11 +15,11 @@ from pathlib import Path
 import numpy as np
 from sklearn.linear_model import HuberRegressor, LassoCV
 
-from monitor.ct import paper
-from monitor.ct.model import fit
+from monitor.ct.model.models import fit
+from monitor.ct.validation import paper_methods as paper
 from monitor.demo.ct_hospital import Design as Hospital
 from monitor.demo.ct_hospital import simulate
-from monitor.pipeline.commissioning.validate_ct import read_events
+from monitor.kinds.ct.validate import read_events
 from monitor.stats.design import Design
 from monitor.stats.lasso import consecutive_folds, lasso_cv
 from monitor.stats.robust import wasserstein_cv

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from monitor.pipeline.imports.plan_files import read_plan_files
-from monitor.plans.pelvic.dvh_model import fit_dvh_model
-from monitor.plans.published.accuracy import cross_validate
-from monitor.plans.published.features import sample_plan
-from monitor.plans.published.models import METHODS
+from monitor.kinds.plans.plan_files import read_plan_files
+from monitor.plans.model.dvh_pca.limits import fit_dvh_model
+from monitor.plans.model.voxel_regression.features import sample_plan
+from monitor.plans.model.voxel_regression.regressors import METHODS
+from monitor.plans.validation.papers import cross_validate
 from monitor.rulepacks import RulePacks
 
 DRAWS = 20

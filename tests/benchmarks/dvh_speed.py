@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from monitor import dvh
-from monitor.pipeline.imports.plan_import import import_plan
+from monitor.kinds.plans.importing import import_plan
 from monitor.rulepacks import RulePacks
 from monitor.sources.dicom_rt import headers, list_plans
 from monitor.store.packing import pack

@@ -5,9 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from monitor.demo.plan_simulator import simulate_record
-from monitor.plans.pelvic.experiments import contamination, leverage_separation, residual_separation
-from monitor.plans.pelvic.organ_table import organ_table
-from monitor.plans.pelvic.sections import ADDED, GROUP_PLANS
+from monitor.plans.model.dvh_pca.table import organ_table
+from monitor.plans.validation.dvh_paper import (
+    ADDED,
+    GROUP_PLANS,
+    contamination,
+    leverage_separation,
+    residual_separation,
+)
 
 DRAWS = 5
 GROUPS = {

@@ -20,14 +20,14 @@ import pydicom
 from scipy import ndimage
 
 from monitor.config.plans import PlanSettings
-from monitor.pipeline.files.predict import predict
-from monitor.pipeline.imports.plan_files import read_plan_files
-from monitor.plans.assessment import assess
+from monitor.kinds.plans.plan_files import read_plan_files
+from monitor.kinds.plans.predict import predict
+from monitor.plans.assess import assess
+from monitor.plans.checks.excess import excesses
 from monitor.plans.dvh import dvh_of_samples
-from monitor.plans.excess import excesses
 from monitor.plans.metrics import doses_at
-from monitor.plans.model import fit, stream_of
-from monitor.plans.network import voxel_model
+from monitor.plans.model.network import voxel_model
+from monitor.plans.model.stream_model import fit, stream_of
 from monitor.plans.profiles import MEAN
 from monitor.rulepacks import RulePacks
 from monitor.store.packing import pack

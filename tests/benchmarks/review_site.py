@@ -14,12 +14,12 @@ from urllib.parse import urlencode
 import sqlalchemy as sa
 
 from monitor.config.site import load_config
-from monitor.ct.screening import screen
+from monitor.ct.events import screen
 from monitor.demo.ct_hospital import Design, simulate
 from monitor.findings.finding import Finding
-from monitor.pipeline.ct import score_and_refit
-from monitor.pipeline.site import open_site
-from monitor.pipeline.steps import Run
+from monitor.kinds.ct.stored import score_and_refit
+from monitor.kinds.steps import Run
+from monitor.site import open_site
 from monitor.store import accounts, ct, findings, models, reports, runs, schema
 from monitor.web import streams
 from monitor.web.app import create_app

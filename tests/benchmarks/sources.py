@@ -20,9 +20,9 @@ import pydicom
 import sqlalchemy as sa
 
 from monitor.config.site import Config
-from monitor.pipeline.ingest import ingest
-from monitor.pipeline.site import open_site
-from monitor.pipeline.steps import Run
+from monitor.kinds.steps import Run
+from monitor.service.ingest import ingest
+from monitor.site import open_site
 from monitor.sources.reading import read_paths
 from monitor.store import runs
 from tests.servers import postgres_server

@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from monitor.config.ct import CtSettings
-from monitor.ct.assessment import assess
-from monitor.ct.model import fit
-from monitor.ct.records import IDENTIFIERS, NUMBERS, TEXT
-from monitor.ct.screening import exam_keys
+from monitor.ct.assess import assess
+from monitor.ct.events import IDENTIFIERS, NUMBERS, TEXT, exam_keys
+from monitor.ct.model.models import fit
 from monitor.demo.ct_hospital import Design, simulate
 from monitor.rulepacks import RulePacks
 

@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
-from monitor.ct.assessment import CtCharts, accept
-from monitor.ct.sections import control_charts
+from monitor.ct.assess import CtCharts, accept
+from monitor.ct.report.daily import control_charts
 from monitor.store.packing import pack, unpack
 from tests.ct.hospital import (
     PACKS,

@@ -6,8 +6,8 @@ import pytest
 import statsmodels.api as sm
 
 from monitor.config.ct import CtSettings
-from monitor.ct.assessment import rescore
-from monitor.ct.model import CtModel, fit
+from monitor.ct.assess import rescore
+from monitor.ct.model.models import CtModel, fit
 from monitor.demo.ct_hospital import Design, simulate
 from monitor.errors import FitError
 from monitor.store.packing import pack, unpack

@@ -3,9 +3,9 @@ import math
 import pandas as pd
 import pytest
 
-from monitor.ct.limits import limits_in_force
-from monitor.ct.reference_levels import benchmarks, reference_section
-from monitor.ct.scans import sort_into_streams
+from monitor.ct.checks.limits import limits_in_force
+from monitor.ct.report.reference_levels import benchmarks, reference_section
+from monitor.ct.streams import sort_into_streams
 from monitor.errors import UserError
 from tests.ct.hospital import PACKS, assessed, audited, clean, kind, of, scaled, usable, with_site_rules
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from monitor.ct.screening import exam_keys, screen
+from monitor.ct.events import exam_keys, screen
 from tests.ct.hospital import as_read
 
 QA = "test patient or quality control scan"

@@ -4,10 +4,10 @@ import statsmodels.api as sm
 from typer.testing import CliRunner
 
 from monitor.cli.app import app
-from monitor.ct import paper
+from monitor.ct.validation import paper_methods as paper
 from monitor.demo.ct_hospital import Design, simulate
 from monitor.errors import UserError
-from monitor.pipeline.commissioning.validate_ct import read_events, validate_ct
+from monitor.kinds.ct.validate import read_events, validate_ct
 from tests.ct.hospital import PACKS, SETTINGS, audited, clean, flagged
 
 

@@ -6,7 +6,7 @@ import pytest
 from monitor.demo.plan_anatomy import SITES
 from monitor.demo.plan_files import write_plan
 from monitor.demo.plan_simulator import simulate_plan, simulate_record
-from monitor.pipeline.imports.plan_import import import_plan
+from monitor.kinds.plans.importing import import_plan
 from monitor.plans.metrics import evaluate
 from monitor.rulepacks import RulePacks
 from monitor.sources.dicom_rt import list_plans

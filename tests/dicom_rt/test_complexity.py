@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from monitor.cli.app import app
 from monitor.plans.complexity import measure_complexity
-from monitor.plans.complexity_peers import check_complexity, fit_peers
+from monitor.plans.model.complexity_peers import check_complexity, fit_peers
 from monitor.plans.records import PlanRecord
 from monitor.sources.dicom_rt import read_delivery
 from tests.rt_files import beam, item, write_plan

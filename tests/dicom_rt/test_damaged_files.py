@@ -6,7 +6,7 @@ import pydicom
 import pytest
 
 from monitor.errors import Rejected
-from monitor.pipeline.imports.plan_import import import_plan
+from monitor.kinds.plans.importing import import_plan
 from monitor.rulepacks import RulePacks
 from monitor.sources.dicom_rt import files, list_plans
 from tests.rt_files import box, write_case, write_dose, write_structures

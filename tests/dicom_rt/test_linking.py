@@ -10,7 +10,7 @@ import pytest
 
 from monitor import dvh
 from monitor.errors import Incomplete, Rejected
-from monitor.pipeline.imports.plan_import import import_plan
+from monitor.kinds.plans.importing import import_plan
 from monitor.rulepacks import RulePacks
 from monitor.sources import dicom_rt
 from monitor.sources.dicom_rt import headers, list_plans, listing

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from monitor.errors import Rejected, UserError
-from monitor.pipeline.imports.plan_import import import_plan
-from monitor.plans.constraints import check_constraints
+from monitor.kinds.plans.importing import import_plan
+from monitor.plans.checks.constraints import check_constraints
 from monitor.plans.dvh import dvh_of_samples
 from monitor.plans.intake.delivery import Delivery, DoseReference
 from monitor.plans.intake.names import match_names

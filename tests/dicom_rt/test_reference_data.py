@@ -6,7 +6,7 @@ import pytest
 
 from monitor import dvh
 from monitor.errors import UserError
-from monitor.pipeline.files.dicom_tools import read_complexities, read_dvhs
+from monitor.kinds.plans.dicom_tools import read_complexities, read_dvhs
 
 METRICS = {"volume_cc": "Volume", "Dmean_Gy": "Mean", "D95_Gy": "D95%", "D5_Gy": "D5%", "D0.03cc_Gy": "D0.03cc"}
 

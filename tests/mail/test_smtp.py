@@ -3,8 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from monitor.config.mail import MailSettings
-from monitor.mail.message import compose
-from monitor.mail.smtp import MailError, Refusal, send
+from monitor.mail import MailError, Refusal, compose, send
 from tests.mail_server import mail_server
 from tests.sites import parse_mail, text_of
 

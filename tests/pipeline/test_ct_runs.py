@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from monitor.config.site import load_config
-from monitor.pipeline.progress import no_progress
-from monitor.pipeline.rehearsal import rehearse
+from monitor.progress import no_progress
+from monitor.service.dry_run import rehearse
 from monitor.store import chain, models
 from tests.sites import TODAY, Hospital, clean_events, overdose, parse_mail, text_of
 

@@ -14,8 +14,8 @@ from monitor.config.site import load_config
 from monitor.demo.plan_files import write_plan
 from monitor.demo.plan_simulator import simulate_plan
 from monitor.errors import UserError
-from monitor.pipeline.run import run_now
-from monitor.pipeline.site import open_site
+from monitor.service.run import run_now
+from monitor.site import open_site
 from monitor.store import ct
 from tests.servers import execute, free_port
 from tests.sources.ct_files import acquisition, events, write_report

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from prometheus_client.parser import text_string_to_metric_families
 
 from monitor.errors import FitError
-from monitor.pipeline.status import metrics, read_status
+from monitor.service.status import metrics, read_status
 from tests.sites import dosewarden, text_of
 
 
@@ -48,7 +48,7 @@ def test_a_failed_refit_is_reported_and_the_old_model_goes_on(hospital, monkeypa
         raise FitError("it predicts worse than the model in force")
 
     hospital.run()
-    monkeypatch.setattr("monitor.pipeline.ct.fit", fail)
+    monkeypatch.setattr("monitor.kinds.ct.stored.fit", fail)
     for _ in range(2):
         hospital.wait(days=1)
         hospital.scan_until_now()
@@ -58,7 +58,7 @@ def test_a_failed_refit_is_reported_and_the_old_model_goes_on(hospital, monkeypa
 
 def test_a_fault_in_scoring_loses_no_record_and_quotes_none(hospital, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("monitor.pipeline.ct.assess", lambda *arguments, **more: float("MRN123"))
+        patch.setattr("monitor.kinds.ct.stored.assess", lambda *arguments, **more: float("MRN123"))
         text = text_of(hospital.run()[0])
     assert "! ct scoring: unexpected ValueError in pipeline/ct.py" in text and "MRN123" not in text
     hospital.run()

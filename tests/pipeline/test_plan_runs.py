@@ -6,7 +6,7 @@ import pytest
 
 from monitor.demo.plan_files import write_plan
 from monitor.demo.plan_simulator import simulate_plan
-from monitor.pipeline.plans import training_sets
+from monitor.kinds.plans.stored import training_sets
 from monitor.store import documents, models
 from tests.sites import PLAN_SOURCE, Hospital, text_of
 

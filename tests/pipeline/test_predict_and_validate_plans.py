@@ -13,9 +13,9 @@ from monitor.config.plans import PlanSettings
 from monitor.demo.plan_files import write_plan
 from monitor.demo.plan_simulator import simulate_plan
 from monitor.errors import UserError
-from monitor.pipeline.commissioning.validate_plans import REPORT, validate_plans
-from monitor.pipeline.files.predict import predict
-from monitor.pipeline.imports.plan_files import read_plan_files
+from monitor.kinds.plans.plan_files import read_plan_files
+from monitor.kinds.plans.predict import predict
+from monitor.kinds.plans.validate import REPORT, validate_plans
 from monitor.plans.records import PlanCase
 from monitor.plans.streams import by_stream
 from monitor.rulepacks import RulePacks

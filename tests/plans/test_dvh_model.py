@@ -5,9 +5,9 @@ import pytest
 import statsmodels.api as sm
 
 from monitor.plans.dvh import dvh_of_samples
-from monitor.plans.pelvic.dvh_model import DvhModel, fit_dvh_model, fitting_streams
-from monitor.plans.pelvic.organ_model import fit_organ
-from monitor.plans.pelvic.organ_table import organ_table
+from monitor.plans.model.dvh_pca.limits import DvhModel, fit_dvh_model, fitting_streams
+from monitor.plans.model.dvh_pca.organ import fit_organ
+from monitor.plans.model.dvh_pca.table import organ_table
 from monitor.store.packing import pack, unpack
 from tests.plans.cohorts import cohort, plan
 

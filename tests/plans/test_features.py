@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from monitor.geometry.grid import Grid
-from monitor.plans.features import organ_geometry
+from monitor.plans.intake.organ_geometry import organ_geometry
 from monitor.plans.records import DTH_EDGES_MM, Target, Voxels
 
 GRID = Grid((-59.0, -59.0, -59.0), (2.0, 2.0, 2.0), (60, 60, 60))

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from monitor.plans.pelvic.experiments import contamination, leverage_separation, residual_separation, wsar
-from monitor.plans.pelvic.organ_model import fit_organ
-from monitor.plans.pelvic.organ_table import organ_table
+from monitor.plans.model.dvh_pca.organ import fit_organ
+from monitor.plans.model.dvh_pca.table import organ_table
+from monitor.plans.validation.dvh_paper import contamination, leverage_separation, residual_separation, wsar
 from tests.plans.cohorts import cohort
 
 both_organs = pytest.mark.parametrize("organ", ["Bladder", "Rectum"])

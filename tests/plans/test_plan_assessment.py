@@ -8,14 +8,14 @@ import pytest
 
 from monitor.config.plans import PlanSettings
 from monitor.errors import FitError
-from monitor.plans import drift
-from monitor.plans.assessment import PlanCharts, accept, assess
-from monitor.plans.contest import Contest
-from monitor.plans.injection import with_raised_mean
-from monitor.plans.model import PlanModel, fit, forget, stream_of
-from monitor.plans.pictures import plain_name
+from monitor.plans.assess import PlanCharts, accept, assess
+from monitor.plans.control import drift
+from monitor.plans.model.selection import Contest
+from monitor.plans.model.stream_model import PlanModel, fit, forget, stream_of
 from monitor.plans.profiles import MEAN
 from monitor.plans.records import PlanCase, Target
+from monitor.plans.report.pictures import plain_name
+from monitor.plans.validation.compare_models import with_raised_mean
 from monitor.rulepacks import RulePacks
 from monitor.store.packing import pack, unpack
 from tests.plans.cohorts import cohort, plan

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from monitor.plans.calibration import calibrate, standing_out
+from monitor.plans.model.calibration import calibrate, standing_out
 from monitor.plans.profiles import MEAN, METRICS
 
 ORGANS, SD = 6, 0.03

@@ -5,10 +5,9 @@ import pytest
 from sklearn.svm import NuSVR
 
 from monitor.errors import FitError, Rejected
-from monitor.plans.published.accuracy import organ_error
-from monitor.plans.published.features import VoxelFeatures, sample_plan
-from monitor.plans.published.models import PublishedModel, fit_published
-from monitor.plans.published.regressors import fit_svdl, fit_svr
+from monitor.plans.model.voxel_regression.features import VoxelFeatures, sample_plan
+from monitor.plans.model.voxel_regression.regressors import PublishedModel, fit_published, fit_svdl, fit_svr
+from monitor.plans.validation.papers import organ_error
 from monitor.store.packing import pack, unpack
 from tests.plans.cohorts import cohort, plan
 

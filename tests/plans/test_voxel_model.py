@@ -5,10 +5,10 @@ import pytest
 from scipy import optimize
 
 from monitor.geometry.grid import Grid
-from monitor.plans.network.beams import ATTENUATION_PER_MM, Beams, beam_set
-from monitor.plans.network.voxel_features import Anatomy
+from monitor.plans.model.network.beams import ATTENUATION_PER_MM, Beams, beam_set
+from monitor.plans.model.network.voxel_features import Anatomy
+from monitor.plans.model.sampling import spaced
 from monitor.plans.records import BODY, PlanRecord, Target, Voxels
-from monitor.plans.sampling import spaced
 
 FROM_FRONT = ((0.0, 1.0, 0.0),)
 

@@ -9,11 +9,11 @@ from monitor.errors import UserError
 from monitor.findings.figures import Chart, Document, Heatmap, Section, Series, Table
 from monitor.findings.finding import Finding
 from monitor.findings.queue import Entry
+from monitor.findings.wording import figure
 from monitor.reporting.charts import png
 from monitor.reporting.digest import Counts, Digest, render_email, render_report
 from monitor.reporting.documents import write_document
 from monitor.reporting.spreadsheets import write_csv
-from monitor.reporting.templates import figure
 
 NOW = datetime(2026, 3, 2, tzinfo=UTC)
 SCRIPT = "<script>alert(1)</script> $\\bad{$"

@@ -9,7 +9,7 @@ import pytest
 
 from monitor.config.site import load_config
 from monitor.errors import UserError
-from monitor.pipeline.reviewing.submission import Submission, submit
+from monitor.review.submit import Submission, submit
 from monitor.store import accounts, chain, review_queue, reviews
 from monitor.web import pages, server
 from monitor.web.app import create_app

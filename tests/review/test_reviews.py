@@ -4,7 +4,7 @@ from datetime import date
 import pytest
 
 from monitor.errors import UserError
-from monitor.pipeline.reviewing.submission import Submission, read_date, read_filters, submit
+from monitor.review.submit import Submission, read_date, read_filters, submit
 from monitor.store import findings, models, review_queue, reviews
 from tests.sites import text_of
 

@@ -6,12 +6,12 @@ from datetime import timedelta
 import pytest
 import sqlalchemy as sa
 
+from monitor.archive.erase import Request, erase
 from monitor.errors import UserError
-from monitor.pipeline.archiving.erase import Request, erase
-from monitor.pipeline.reviewing.show_document import finding_document
-from monitor.pipeline.reviewing.show_replay import replay
-from monitor.pipeline.reviewing.show_streams import control_charts, list_streams
-from monitor.pipeline.reviewing.submission import Submission, submit
+from monitor.review.documents import finding_document
+from monitor.review.reproduce import replay
+from monitor.review.streams import control_charts, list_streams
+from monitor.review.submit import Submission, submit
 from monitor.store import findings, models, review_records, schema
 from tests.sites import PLAN_SOURCE, Hospital, clean_events, overdose
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitor.sources.columns.fields import CT
 from monitor.sources.columns.identity import Tally
 from monitor.sources.columns.numbers import NumberColumn
+from monitor.sources.columns.schemas import CT
 from monitor.sources.columns.times import TimeReader
 from tests.sources.ct_files import LONDON
 

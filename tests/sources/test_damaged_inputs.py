@@ -10,8 +10,8 @@ from contextlib import suppress
 import pytest
 from pydicom import uid
 
-from monitor.sources.columns.problems import Unsettled
-from monitor.sources.dose_reports import elements
+from monitor.sources import dicom as elements
+from monitor.sources.columns.mapping import Unsettled
 from monitor.sources.reading import read_paths
 from monitor.sources.tables import limits
 from tests.sources.ct_files import acquisition, events, item, write_report

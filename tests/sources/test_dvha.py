@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from monitor.plans.metrics import evaluate
-from monitor.plans.pelvic.dvh_model import fit_dvh_model
+from monitor.plans.model.dvh_pca.limits import fit_dvh_model
 from monitor.plans.records import DTH_EDGES_MM
 from tests.servers import execute
 from tests.sources.ct_files import Feed

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from monitor.stats.charts import RunningCusum, cusum, ewma
+from monitor.stats.control_charts import RunningCusum, cusum, ewma
 
 
 def test_cusum_is_the_same_whole_in_parts_and_a_point_at_a_time():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
-from monitor.stats.influence import fit_linear, influence
+from monitor.stats.least_squares import fit_linear, influence
 
 
 def sample(seed, rows=30):

@@ -1,7 +1,7 @@
 import numpy as np
 from sklearn.kernel_ridge import KernelRidge
 
-from monitor.stats.kernel_ridge import RIDGE, WAVE_VARIANCE, fit_kernel_ridge
+from monitor.stats.kernels import RIDGE, WAVE_VARIANCE, fit_kernel_ridge
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(300, 3)) @ RNG.normal(size=(3, 40)) / 2

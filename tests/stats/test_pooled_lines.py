@@ -4,11 +4,10 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 
+from monitor.stats.control_charts import best_splits, likeliest_onset
 from monitor.stats.groups import Members, group_median, group_mode, group_sum
-from monitor.stats.lines import LineSums, delete_each
-from monitor.stats.pooling import excess_variance, pool_levels
-from monitor.stats.scale import normal_equivalent, pool_variances, t_equivalent, tail_stretches
-from monitor.stats.steps import best_splits, likeliest_onset
+from monitor.stats.limits import normal_equivalent, pool_variances, t_equivalent, tail_stretches
+from monitor.stats.pooling import LineSums, delete_each, excess_variance, pool_levels
 
 
 def lines(seed, groups=6, rows=120):

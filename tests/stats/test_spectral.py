@@ -1,7 +1,7 @@
 import numpy as np
 from scipy import linalg
 
-from monitor.stats.spectral import graph_embedding, spectral_regression
+from monitor.stats.kernels import graph_embedding, spectral_regression
 
 
 def test_the_embedding_solves_the_eigenproblem_of_the_whole_graph():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
-from monitor.stats.stepwise import stepwise
+from monitor.stats.least_squares import stepwise
 
 
 def p_values(x, y, columns):

@@ -3,9 +3,9 @@ import pytest
 import statsmodels.api as sm
 from sklearn.metrics import roc_auc_score, roc_curve
 
+from monitor.stats.limits import tail_limit
 from monitor.stats.quantile_line import quantile_line
 from monitor.stats.roc import area_under_roc, youden_threshold
-from monitor.stats.tails import tail_limit
 
 
 @pytest.mark.parametrize("count", [10, 20, 200])

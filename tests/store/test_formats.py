@@ -5,9 +5,9 @@ from datetime import timedelta
 import pytest
 from alembic.script import ScriptDirectory
 
-from monitor.pipeline.archiving.backup import restore
-from monitor.pipeline.archiving.verify import verify
-from monitor.pipeline.commissioning.history import plan_history
+from monitor.archive.backup import restore
+from monitor.archive.verify import verify
+from monitor.commissioning.history import plan_history
 from monitor.store import accounts, findings, reviews
 from monitor.store.upgrade import MIGRATIONS
 from tests.sites import overdose, text_of

@@ -10,9 +10,9 @@ from tempfile import TemporaryDirectory
 
 from alembic.script import ScriptDirectory
 
+from monitor.archive.backup import back_up
 from monitor.demo.courses import CourseDesign, write_course
-from monitor.pipeline.archiving.backup import back_up
-from monitor.pipeline.reviewing.submission import Submission, submit
+from monitor.review.submit import Submission, submit
 from monitor.store import accounts
 from monitor.store.upgrade import MIGRATIONS
 from tests.sites import CT_SOURCE, PLAN_SOURCE, Hospital, overdose

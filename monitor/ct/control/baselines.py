@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from monitor.ct.model import CtModel
-from monitor.ct.quantities import WITHIN
-from monitor.ct.regression import Rows
-from monitor.ct.scans import Scans
-from monitor.stats.charts import CLIP, RunningCusum
-from monitor.stats.scale import stretched, t_equivalent
+from monitor.ct.model.models import CtModel
+from monitor.ct.model.quantities import WITHIN
+from monitor.ct.model.regression import Rows
+from monitor.ct.streams import Scans
+from monitor.stats.control_charts import CLIP, RunningCusum
+from monitor.stats.limits import stretched, t_equivalent
 
 PIN_AT_EXAMS = 100
 LEAST_CHART_SD = 0.07  # so that a fixed-current protocol alarms for a change that matters, and not for any change

@@ -12,10 +12,9 @@ import pandas as pd
 
 from monitor.ct.control.baselines import LONG_AGO_S, CtCharts, Drift, Level, Points, StreamChart
 from monitor.ct.control.tracks import LEAST_BASELINE_EXAMS, LEAST_SHIFT, Sequence, Track
-from monitor.ct.scans import DAY_S, Scans
-from monitor.stats.charts import CLIP, DECISION_LIMIT, RunningCusum, clipped_mean
+from monitor.ct.streams import DAY_S, Scans
+from monitor.stats.control_charts import CLIP, DECISION_LIMIT, RunningCusum, clipped_mean, likeliest_onset
 from monitor.stats.groups import Members, group_median, group_sum
-from monitor.stats.steps import likeliest_onset
 
 _SCANNER_ALLOWANCE, _SCANNER_LIMIT = 0.3, 16.0  # many streams together show a smaller shift than one can
 _LEAST_FOR_SCANNER = 3

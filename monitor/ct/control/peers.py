@@ -9,11 +9,11 @@ import pandas as pd
 
 from monitor.config.ct import CtSettings
 from monitor.ct.control.baselines import CtCharts, Points
-from monitor.ct.regression import Rows
+from monitor.ct.model.regression import Rows
+from monitor.ct.report.wording import UNITS, compared, day_of, figure
 from monitor.ct.rules import SiteRules
-from monitor.ct.scans import DAY_S, EPOCH, Scans
 from monitor.ct.size import TERMS
-from monitor.ct.wording import UNITS, compared, day_of, figure
+from monitor.ct.streams import DAY_S, EPOCH, Scans
 from monitor.findings.figures import Chart, Series, Table
 from monitor.findings.finding import Finding
 from monitor.findings.wording import counted

@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
+from monitor.ct.report.wording import day_of, listed
 from monitor.ct.rules import SiteRules
-from monitor.ct.scans import EPOCH, Scans
-from monitor.ct.wording import day_of, listed
+from monitor.ct.streams import EPOCH, Scans
 from monitor.findings.figures import Chart, Series
 from monitor.findings.finding import Finding
 from monitor.findings.wording import counted

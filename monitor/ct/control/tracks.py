@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from monitor.ct.control.baselines import PIN_AT_EXAMS, Drift, Level, StreamChart
-from monitor.stats.charts import CLIP, RunningCusum, clipped_mean, widened_allowance
-from monitor.stats.steps import likeliest_onset
+from monitor.stats.control_charts import CLIP, RunningCusum, clipped_mean, likeliest_onset, widened_allowance
 
 LEAST_SHIFT = math.log(1.08)
 LEAST_BASELINE_EXAMS = 10

@@ -9,10 +9,10 @@ from monitor.geometry.scanlines import Region
 from monitor.geometry.solid import Solid
 from monitor.plans.complexity import measure_complexity
 from monitor.plans.dvh import dvh_of_region
-from monitor.plans.features import organ_geometry
 from monitor.plans.intake.delivery import Delivery
 from monitor.plans.intake.lattice import voxelise
 from monitor.plans.intake.names import Matches, match_names
+from monitor.plans.intake.organ_geometry import organ_geometry
 from monitor.plans.intake.prescription import (
     FROM_DOSE,
     Prescription,

@@ -9,28 +9,31 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
+from monitor.config.site import ComputeSettings
 from monitor.config.sources import Conventions
-from monitor.sources.columns import units
+from monitor.sources.columns import numbers as units
 from monitor.sources.columns.cells import BLANKS, Cells, as_text, clear_winner, column_of
 from monitor.sources.columns.ct_words import finish_events
-from monitor.sources.columns.fields import Schema
-from monitor.sources.columns.headers import (
+from monitor.sources.columns.identity import Tally, content_keys, hash_content
+from monitor.sources.columns.mapping import (
     Column,
+    Unsettled,
     absent,
     chosen,
     match,
     position_of,
     require_mapped,
     require_needs,
+    setting,
     unit_named,
 )
-from monitor.sources.columns.identity import Tally, content_keys, hash_content
 from monitor.sources.columns.numbers import NumberColumn
-from monitor.sources.columns.problems import Unsettled, setting
+from monitor.sources.columns.schemas import Schema
 from monitor.sources.columns.times import TimeReader
 
 # Fewer different values than this may be one heavy patient, not a wrong unit.
 _VALUES_TO_STOP = 12
+ONE_MACHINE = ComputeSettings()
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Reading:
     conventions: Conventions
     zone: tzinfo | None
     shared: Collection[str] = ()  # fields whose mapping may be meant for another table
+    compute: ComputeSettings = ONE_MACHINE  # for a back-fill of many files
 
 
 class Converter:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from monitor.ct.records import FIELDS, NUMBERS
+from monitor.ct.events import FIELDS, NUMBERS
 from monitor.sources.columns.cells import distinct
 
 _ACQUISITION_TYPES = {

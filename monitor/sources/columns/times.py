@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.sources.columns.cells import as_text, cell_text, clear_winner, distinct, spread
-from monitor.sources.columns.problems import Unsettled, setting
+from monitor.sources.columns.mapping import Unsettled, setting
 
 # Earlier and later dates are placeholders, such as 1900-01-01 and 9999-12-31. So is the start of Unix time.
 _FIRST, _LAST, _UNIX_EPOCH = (np.datetime64(day, "us") for day in ("1902-01-01", "2100-01-01", "1970-01-01"))

@@ -12,8 +12,8 @@ from monitor.rulepacks import RulePacks
 from monitor.sources.batch import Batch, Mark
 from monitor.sources.columns.convert import Reading, convert_records
 from monitor.sources.columns.identity import digest
+from monitor.sources.database import Database, connect
 from monitor.sources.presets.dvha_records import Row, plan_record
-from monitor.sources.sql.connection import Database, connect
 
 TABLES = {"plans", "dvhs"}
 

@@ -14,7 +14,7 @@ from monitor.errors import UserError
 from monitor.sources.batch import Batch, Mark
 from monitor.sources.columns.convert import Reading, convert_records
 from monitor.sources.columns.identity import Tally, digest, newest_only
-from monitor.sources.sql.connection import Database, connect
+from monitor.sources.database import Database, connect
 
 TABLE = "remapp_ctirradiationeventdata"
 

@@ -17,7 +17,7 @@ import pyarrow.csv
 
 from monitor.errors import Rejected
 from monitor.sources.columns.cells import Cells
-from monitor.sources.columns.problems import setting
+from monitor.sources.columns.mapping import setting
 from monitor.sources.tables import limits
 
 _SEPARATORS = ",;\t|"

@@ -12,9 +12,8 @@ import pyarrow as pa
 from monitor.errors import Rejected
 from monitor.sources.columns.cells import Cells, as_text, cell_text
 from monitor.sources.columns.convert import Converter, Reading
-from monitor.sources.columns.headers import lacking, match, unit_named
 from monitor.sources.columns.identity import Tally, newest_only
-from monitor.sources.columns.problems import OtherContent
+from monitor.sources.columns.mapping import OtherContent, lacking, match, unit_named
 from monitor.sources.tables import limits
 from monitor.sources.tables.delimited import Delimited, open_delimited
 from monitor.sources.tables.wide import Unfolding

@@ -13,7 +13,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from monitor.errors import Rejected
 from monitor.sources.columns.cells import Cells, cell_text, column_of
-from monitor.sources.columns.problems import Unsettled
+from monitor.sources.columns.mapping import Unsettled
 from monitor.sources.tables import limits
 
 _CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]+)(\d+)["'][^<>]*(?<!/)>""")

@@ -1,0 +1,1 @@
+"""Verifying, exporting, backing up and erasing what is stored."""

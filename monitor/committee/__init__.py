@@ -1,0 +1,1 @@
+"""The monthly report for the protocol review committee."""

@@ -1,0 +1,1 @@
+"""The checks of single events and whole exams."""

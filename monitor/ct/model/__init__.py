@@ -1,0 +1,1 @@
+"""What is learnt from a site's CT history."""

@@ -1,0 +1,267 @@
+"""Fitting a regression: shared slopes, then change points, then each stream's level and σ, and last the tails."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from monitor.ct.model.regression import (
+    LEAST_SD,
+    LEVEL_PARENTS,
+    LIMIT_Z,
+    SPREAD_PARENTS,
+    Eras,
+    Parents,
+    Regression,
+    Rows,
+    StreamFits,
+    Thinning,
+    parent_names,
+    slopes_by_stream,
+)
+from monitor.ct.model.shared_slopes import fit_shared_slopes
+from monitor.stats.control_charts import CLIP, best_splits
+from monitor.stats.groups import Members, group_median, group_ranked, group_sum
+from monitor.stats.limits import (
+    MAX_STRETCH,
+    SHOULDER,
+    PooledVariance,
+    has_heavy_tails,
+    normal_equivalent,
+    pool_variances,
+    tail_stretches,
+    unstretched,
+)
+from monitor.stats.pooling import Lines, LineSums, Pooled, delete_each, excess_variance, pool_levels
+
+_LEAVE_OUT_Z = 3.3
+_TRIMMED_VARIANCE = 0.989  # of a normal variable that is cut there
+_LEVEL_GUESSES = (2.0**2, 0.5**2, 0.2**2, 0.3**2, 0.25**2)  # variances for LEVEL_PARENTS, then the stream's own
+_SLOPE_GUESS = 0.5**2
+_COMMON_SHARE, _COMMON_EVENTS = 0.08, 4  # a dose as frequent as this is part of a stream's practice
+_COMMON_DOUBLED_SHARE = 0.2  # but a doubled dose must be more frequent, lest a recurring fault pass for practice
+_MOST_FLAGGED = 0.02
+_ROUNDS = 3
+
+
+def fit_regression(
+    rows: Rows, chosen: np.ndarray, most_rows: int, most_slope_rows: int, least_ratio: float
+) -> Regression:
+    """Busy streams are thinned until `most_rows` are left, and further for the slopes that they share."""
+    thinning = _thinning(rows, chosen, most_rows)
+    chosen = chosen[thinning.keeps(rows)[chosen]]
+    present = np.unique(rows.stream[chosen])
+    rows, thinning = rows.take(chosen), Thinning(thinning.share[present], thinning.until_s[present])
+    fewer = _thinning(rows, np.arange(len(rows)), most_slope_rows).keeps(rows)
+    shared = fit_shared_slopes(rows.take(np.flatnonzero(fewer)))
+    slopes = slopes_by_stream(shared.slopes, rows.streams, len(rows.term_names))
+    residual = rows.y - rows.combine(slopes) - rows.category_effects(shared.category_effects)
+    eras = find_eras(rows, residual, _rough_sd(rows, residual)[rows.stream, rows.spread])
+    levels = _Levels(rows, residual - eras.at(rows), eras.at(rows))
+    for _ in range(_ROUNDS - 1):
+        levels.reweigh(levels.fit())
+    last = levels.fit()
+
+    inflation = float(np.sqrt(1 + 2 * shared.selected / max(len(rows) - len(rows.streams) - shared.selected, 5)))
+    z = last.z / inflation
+    reach = _reach(rows, z, last.residual)
+    fits = StreamFits(levels.counts, slopes, last.lines, eras, levels.sd, last.squares, last.dof, reach, thinning)
+    varying = fits.sd[rows.stream, rows.spread] > 1.5 * LEAST_SD
+    # Without sizes, spread has many causes that the model cannot see, and a gap proves nothing.
+    faults_lie_apart = np.mean(rows.terms[:, 0] != 0) > 0.5 and not has_heavy_tails(z[varying])
+    if faults_lie_apart:
+        varying &= np.abs(z) < SHOULDER[1]
+    stretches = tail_stretches(z[varying], rows.tail[varying], rows.tails)
+    if not faults_lie_apart:
+        uncommon = np.abs(z) > reach[rows.stream, (z > 0).astype(int)]
+        stretches = _widened(stretches, rows, z * (uncommon & (np.abs(last.residual) > np.log(least_ratio))))
+    return Regression(
+        tuple(rows.streams["key"]),
+        rows.term_names,
+        fits,
+        replace(levels.parents(last), slopes=shared.slopes),
+        shared.category_effects,
+        stretches,
+        inflation,
+        rows.case[~levels.kept],
+        shared.alpha,
+        shared.epsilon,
+        shared.candidates,
+        shared.selected,
+    )
+
+
+@dataclass(frozen=True)
+class _Round:
+    pooled: Pooled
+    variances: PooledVariance
+    slope_variance: float
+    lines: Lines
+    squares: np.ndarray
+    dof: np.ndarray
+    residual: np.ndarray  # with each row left out
+    z: np.ndarray
+
+
+class _Levels:
+    """Reweighted least squares for each stream's line and σ, started from medians."""
+
+    def __init__(self, rows: Rows, y: np.ndarray, era_offset: np.ndarray) -> None:
+        self.rows, self.y, self.x = rows, y, rows.terms[:, 0].astype(float)
+        self.streams = len(rows.streams)
+        self.cell = rows.stream.astype(np.intp) * rows.spreads + rows.spread
+        self.counts = group_sum(rows.stream, None, self.streams)
+        self.level_parents = [_coded(parent_names(rows.streams, column)) for column in LEVEL_PARENTS]
+        self.spread_parents = [_coded(parent_names(rows.streams, column, True)) for column in SPREAD_PARENTS]
+        self.medians = group_median(rows.stream, y, self.streams)
+        self.sd = _rough_sd(rows, y)
+        deviation = np.abs(y - self.medians[rows.stream])
+        self.kept = (deviation < 4 * self.sd.ravel()[self.cell]) | (self.counts[rows.stream] <= 2)
+        self.unadjusted_variance = _pooled_sd(rows, rows.y - era_offset, np.zeros(len(rows), int), 1)[0] ** 2
+
+    def fit(self) -> _Round:
+        stream, variance = self.rows.stream, self.sd.ravel()[self.cell] ** 2
+        sums = LineSums.of(stream, self.streams, self.x, self.y, self.kept / variance)
+        free = sums.fit(self.medians, 100.0, 100.0)
+        sloped = free.slope_variance < 10
+        slope_variance = excess_variance(free.slope[sloped], free.slope_variance[sloped], _SLOPE_GUESS)
+        alone = sums.fit(self.medians, 100.0, slope_variance)
+        pooled = pool_levels(
+            alone.level, alone.level_variance, [codes for codes, _ in self.level_parents], _LEVEL_GUESSES
+        )
+        # Three events that agree with each other outvote parents that they contradict.
+        surprise = np.where(self.counts >= 3, (self.medians - pooled.prior) ** 2, 0)
+        contradicts = surprise > 4 * (pooled.prior_variance + alone.level_variance * (alone.level_variance < 50))
+        lines = sums.fit(pooled.prior, np.where(contradicts, 4 * surprise, pooled.prior_variance), slope_variance)
+
+        residual, uncertainty = self.y - lines.predict(stream, self.x), lines.variance(stream, self.x) / variance
+        squares = self._by_cell(self.kept * residual**2) / _TRIMMED_VARIANCE
+        dof = self._by_cell(self.kept * (1 - uncertainty))
+        parents = [codes for codes, _ in self.spread_parents]
+        variances = pool_variances(np.maximum(squares, dof * LEAST_SD**2), dof, parents, self.unadjusted_variance)
+        squares, dof = squares + variances.prior * variances.prior_dof, dof + variances.prior_dof
+        deleted = delete_each(residual, uncertainty, self.kept, squares.flat[self.cell], dof.flat[self.cell], LEAST_SD)
+        z = normal_equivalent(deleted.studentized, deleted.dof)
+        return _Round(pooled, variances, slope_variance, lines, squares, dof, deleted.residual, z)
+
+    def reweigh(self, fit: _Round) -> None:
+        self.kept = np.abs(fit.z) < _LEAVE_OUT_Z
+        self.sd = np.maximum(np.sqrt(fit.squares / fit.dof), LEAST_SD)
+
+    def parents(self, fit: _Round) -> Parents:
+        levels: dict[str, list[float]] = {}
+        ratios: dict[str, list[float]] = {}
+        for column, (_, names), factor in zip(LEVEL_PARENTS, self.level_parents, fit.pooled.factors, strict=True):
+            levels |= dict(zip(names, np.column_stack([factor.effects, factor.variances]).tolist(), strict=True))
+            levels[column] = [0.0, factor.unseen_variance]
+        for (_, names), table in zip(self.spread_parents, fit.variances.ratios, strict=True):
+            ratios |= dict(zip(names, table.tolist(), strict=True))
+        pooled, variances = fit.pooled, fit.variances
+        dof = variances.prior_dof.max(axis=0)
+        return Parents({}, levels, pooled.centre, pooled.own_variance, fit.slope_variance, variances.base, ratios, dof)
+
+    def _by_cell(self, values: np.ndarray) -> np.ndarray:
+        return group_sum(self.cell, values, self.sd.size).reshape(self.sd.shape)
+
+
+def _coded(names: list[str]) -> tuple[np.ndarray, list[str]]:
+    codes, distinct = pd.factorize(pd.Series(names))
+    return codes, list(distinct)
+
+
+def _thinning(rows: Rows, chosen: np.ndarray, most: int) -> Thinning:
+    """Each busy stream keeps an even share of its history, and all its latest rows, which show any new practice."""
+    members = Members(rows.stream[chosen], len(rows.streams))
+    counts = members.counts
+    if len(chosen) <= most:
+        return Thinning(np.ones(len(counts)), np.zeros(len(counts)))
+    caps = np.unique(np.geomspace(12, max(counts.max(), 12), 80).astype(int))
+    cap = max((cap for cap in caps if np.minimum(counts, cap).sum() <= most), default=caps[0])
+    latest = min(cap // 4, 60)
+    last_thinned = chosen[members.order[np.maximum(members.starts[1:] - 1 - latest, 0)]]
+    share = np.where(counts > cap, (cap - latest) / np.maximum(counts - latest, 1), 1)
+    return Thinning(share, rows.seconds[last_thinned].astype(float))
+
+
+def _pooled_sd(rows: Rows, y: np.ndarray, kind: np.ndarray, kinds: int) -> np.ndarray:
+    counts = np.bincount(rows.stream)[rows.stream]
+    deviation = np.abs(y - group_median(rows.stream, y, len(rows.streams))[rows.stream])
+    usable = (counts >= 3) & (deviation > 1e-6)
+    return np.nan_to_num(1.4826 * group_median(kind[usable], deviation[usable], kinds), nan=0.3)
+
+
+def _rough_sd(rows: Rows, y: np.ndarray) -> np.ndarray:
+    """Streams × spreads: each stream's median deviation, drawn toward that of its kind."""
+    streams = len(rows.streams)
+    typical = _pooled_sd(rows, y, rows.spread, rows.spreads)
+    deviation = np.abs(y - group_median(rows.stream, y, streams)[rows.stream]) / typical[rows.spread]
+    own, counts = 1.4826 * group_median(rows.stream, deviation, streams), np.bincount(rows.stream) - 1
+    return np.maximum(np.outer(np.sqrt((counts * own**2 + 8) / (counts + 8)), typical), LEAST_SD)
+
+
+def _reach(rows: Rows, z: np.ndarray, residual: np.ndarray) -> np.ndarray:
+    """A stream with a second, regular level of dose gets limits that take it in."""
+    counts = np.bincount(rows.stream)
+
+    def common(values: np.ndarray, share: float) -> np.ndarray:
+        rank = counts - np.maximum(np.ceil(share * counts), _COMMON_EVENTS)
+        return np.nan_to_num(group_ranked(rows.stream, values, rank))
+
+    high = np.maximum(common(z * (residual < np.log(2)), _COMMON_SHARE), common(z, _COMMON_DOUBLED_SHARE))
+    reach = np.column_stack([common(-z, _COMMON_SHARE), high])
+    return np.where(reach > 2.4, 1.25 * reach, 0)
+
+
+def _widened(stretches: np.ndarray, rows: Rows, z: np.ndarray) -> np.ndarray:
+    """Where more is flagged than faults could account for, the tails are heavier than their 2.5% points show."""
+    allowed = _MOST_FLAGGED * len(z) + np.sqrt(_MOST_FLAGGED * len(z))
+    far = np.abs(z) > 2
+    for factor in np.arange(1, MAX_STRETCH, 0.1):
+        widened = np.minimum(stretches * factor, MAX_STRETCH)
+        if (np.abs(unstretched(z[far], *widened[rows.tail[far]].T)) > LIMIT_Z).sum() <= allowed:
+            return widened
+    return stretches  # they lie so far out that they are no tail of the rest
+
+
+LEAST_EVENTS = 20
+_LEAST_STEP = np.log(1.08)
+_STANDARD_ERRORS = 5.5
+_STREAM_ROUNDS = 2
+
+
+def find_eras(rows: Rows, residual: np.ndarray, sd: np.ndarray) -> Eras:
+    """One step for each whole scanner, and then up to two for each stream. `sd` is each row's."""
+    streams = len(rows.streams)
+    scanner = rows.streams["scanner_code"].to_numpy()
+    steps = []
+    for owner in (scanner, *[np.arange(streams)] * _STREAM_ROUNDS):
+        residual = residual - group_median(rows.stream, residual, streams)[rows.stream]
+        z = np.clip(residual / sd, -CLIP, CLIP)
+        owners = int(owner.max()) + 1
+        first_after, strength = best_splits(z, Members(owner[rows.stream], owners), LEAST_EVENTS)
+        until_s = np.where(strength > _STANDARD_ERRORS, rows.seconds[first_after], -np.inf)[owner]
+        if np.isinf(until_s).all():
+            continue
+        before = rows.seconds < until_s[rows.stream]
+        offset = _offsets(rows, residual, sd, before, owner, owners)
+        if offset.any():
+            residual = residual - before * offset[rows.stream]
+            steps.append((np.where(offset != 0, until_s, 0), offset))
+    return Eras(*(np.array([step[part] for step in steps]).reshape(-1, streams).T.copy() for part in (0, 1)))
+
+
+def _offsets(
+    rows: Rows, residual: np.ndarray, sd: np.ndarray, before: np.ndarray, owner: np.ndarray, owners: int
+) -> np.ndarray:
+    """Each stream takes its scanner's step, unless its own events show another."""
+    streams = len(rows.streams)
+    side = 2 * rows.stream + before
+    later, earlier = group_median(side, residual, 2 * streams).reshape(-1, 2).T
+    counts = group_sum(side, None, 2 * streams).reshape(-1, 2)
+    own = np.nan_to_num(earlier - later)
+    weight = counts.prod(axis=1) / counts.sum(axis=1)
+    error = 1.25 * group_median(rows.stream, sd, streams) / np.sqrt(np.maximum(weight, 1e-9))
+    votes = np.ceil(np.sqrt(weight)).astype(int)  # so that no single stream speaks for its scanner
+    common = np.nan_to_num(group_median(np.repeat(owner, votes), np.repeat(own, votes), owners))[owner]
+    differs = (np.abs(own - common) > 2.5 * error) & (counts.min(axis=1) >= 4)
+    return np.where((np.abs(common) >= _LEAST_STEP) & (counts[:, 1] > 0), np.where(differs, own, common), 0)

@@ -1,0 +1,123 @@
+"""What is learnt from a site's CT history."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from monitor.config.ct import CtSettings
+from monitor.ct.model.fit import fit_regression
+from monitor.ct.model.leverage import Hat, fit_hats
+from monitor.ct.model.quantities import dose_rows, exam_rows, group_exams, length_rows, technique_rows
+from monitor.ct.model.regression import Prediction, Regression, Rows
+from monitor.ct.model.usual_settings import Habits, learn_habits
+from monitor.ct.size import patient_sizes
+from monitor.ct.streams import Scans, sort_into_streams
+from monitor.errors import FitError
+from monitor.rulepacks import RulePacks
+from monitor.stats.groups import group_sum
+
+LEAST_EVENTS = 20  # in one population: an age band, with CTDIvol or with DLP alone
+_CHECKED_EVENTS = 1000
+
+Regressions = dict[str, Regression]  # by population
+
+
+@dataclass(frozen=True)
+class CtModel:
+    dose: Regressions
+    technique: Regressions
+    length: Regressions
+    exam_dlp: Regressions
+    habits: Habits
+    hats: dict[str, Hat]
+    most_current_ma: dict[str, float]  # by scanner, where its tube's limit shows in the data
+    predictors: tuple[str, ...]
+    events: int
+    last_case: int
+
+
+def fit(
+    events: pd.DataFrame, settings: CtSettings, packs: RulePacks, previous: CtModel | None = None
+) -> CtModel | None:
+    """None when there is too little data. Flagged events are trained on too: the fits are robust."""
+    if len(events) < LEAST_EVENTS:
+        return None
+    scans = sort_into_streams(events, packs)
+    sizes, exams, usable = patient_sizes(scans), group_exams(scans), scans.mask("trainable")
+    rows, ratio = dose_rows(scans, sizes, settings.predictors), settings.min_dose_ratio
+    dose = _fit_each(rows, usable, 400_000, 45_000, ratio)
+    if not dose:
+        return None
+    _check(dose, rows, usable, previous)
+    whole = usable & (group_sum(exams.of_event, ~usable, len(exams.first)) == 0)[exams.of_event]
+    # Where each exam is one event with only a DLP, the dose model is the exam model.
+    adds_to_dose = len(exams.first) < len(scans) or (scans.streams["measure"] == "CTDIvol").any()
+    return CtModel(
+        dose=dose,
+        technique=_fit_each(technique_rows(scans, rows), usable, 100_000, 20_000, ratio),
+        length=_fit_each(length_rows(scans, rows), usable, 100_000, 10_000, ratio),
+        exam_dlp=_fit_each(exam_rows(exams, rows), whole, 100_000, 20_000, ratio) if adds_to_dose else {},
+        habits=learn_habits(scans, sizes.size_class, exams, usable),
+        hats=fit_hats(scans, rows, usable),
+        most_current_ma=_tube_limits(scans, usable),
+        predictors=settings.predictors,
+        events=int(usable.sum()),
+        last_case=int(scans.case[usable].max()),
+    )
+
+
+def predict(regressions: Regressions, rows: Rows, learnt: np.ndarray, caution: np.ndarray | None = None) -> Prediction:
+    """NaN for a row that no regression covers."""
+    prediction = Prediction.blank(len(rows))
+    for name, chosen in _populations(rows, np.ones(len(rows), bool)):
+        if name in regressions:
+            widening = 1.0 if caution is None else caution[chosen]
+            prediction.fill(chosen, regressions[name].predict(rows.take(chosen), learnt[chosen], widening))
+    return prediction
+
+
+def _populations(rows: Rows, usable: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    codes, names = pd.factorize(rows.streams["population"])
+    population = np.where(usable & np.isfinite(rows.y), codes[rows.stream], -1)
+    for code, name in enumerate(names):
+        if len(chosen := np.flatnonzero(population == code)):
+            yield name, chosen
+
+
+def _fit_each(rows: Rows, usable: np.ndarray, most_rows: int, most_slope_rows: int, ratio: float) -> Regressions:
+    return {
+        name: fit_regression(rows, chosen, most_rows, most_slope_rows, ratio)
+        for name, chosen in _populations(rows, usable)
+        if len(chosen) >= LEAST_EVENTS
+    }
+
+
+def _tube_limits(scans: Scans, usable: np.ndarray) -> dict[str, float]:
+    modulated = usable & ~scans.of_stream("fixed")
+    scanner, current = scans.scanner[modulated], np.nan_to_num(scans.positive("tube_current_ma")[modulated])
+    names = scans.streams.groupby("scanner_code")["scanner_key"].first()
+    most = np.zeros(len(names))
+    np.maximum.at(most, scanner, current)
+    reached = group_sum(scanner, current == most[scanner], len(names))
+    return {name: float(ma) for name, ma, count in zip(names, most, reached, strict=True) if ma > 0 and count >= 3}
+
+
+def _check(dose: Regressions, rows: Rows, usable: np.ndarray, previous: CtModel | None) -> None:
+    """A new model must be finite, and predict the latest events about as well as the one in force."""
+    if not all(np.isfinite(one.fits.lines.level).all() and np.isfinite(one.fits.sd).all() for one in dose.values()):
+        raise FitError("The CT dose model could not be fitted. Run `dosewarden check` to look at the doses and units.")
+    if previous is None:
+        return
+    latest = rows.take(np.flatnonzero(usable)[-_CHECKED_EVENTS:])
+    new, old = (
+        np.abs(latest.y - predict(model, latest, learnt).expected)
+        for model, learnt in ((dose, np.ones(len(latest), bool)), (previous.dose, np.zeros(len(latest), bool)))
+    )
+    both = np.isfinite(new + old)
+    if both.sum() >= 200 and (error := np.median(new[both])) > 1.5 * (before := np.median(old[both])) + 0.03:
+        raise FitError(
+            f"The refitted CT model misses the latest doses by {np.expm1(error):.0%}, and the one in force by "
+            f"{np.expm1(before):.0%}. Older records may have arrived in other units. Run `dosewarden check`."
+        )

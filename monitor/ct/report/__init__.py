@@ -1,0 +1,1 @@
+"""CT findings and report sections: sentences, tables and charts."""

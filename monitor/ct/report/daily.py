@@ -1,0 +1,171 @@
+"""The CT parts of the full report, and a stream's control charts."""
+
+import numpy as np
+import pandas as pd
+
+from monitor.ct.checks.scoring import Scored
+from monitor.ct.control.baselines import CtCharts, Points, chart_points
+from monitor.ct.control.tracks import LEAST_BASELINE_EXAMS
+from monitor.ct.model.models import CtModel
+from monitor.ct.model.quantities import dose_rows
+from monitor.ct.model.regression import OWN_EVENTS
+from monitor.ct.report.wording import listed
+from monitor.ct.rules import plain
+from monitor.ct.size import MEASURES, patient_sizes
+from monitor.ct.streams import Scans, sort_into_streams
+from monitor.findings.figures import Chart, Section, Series, Table
+from monitor.findings.finding import case_label
+from monitor.findings.wording import counted
+from monitor.rulepacks import RulePacks
+from monitor.stats.control_charts import DECISION_LIMIT, clipped_mean, cusum, ewma, individuals_limit, widened_allowance
+
+_LISTED = 50
+_CHARTED_EXAMS = 300
+
+
+def uncovered(scored: Scored, new: np.ndarray) -> int:
+    return int((new & ~scored.dose.judged & ~scored.limits.covered).sum())
+
+
+def coverage_section(scored: Scored, new: np.ndarray) -> Section:
+    modelled = new & scored.dose.judged
+    rows = [
+        (f"Modelled from {name}", int((modelled & (scored.sizes.measure == code)).sum()))
+        for code, name in enumerate(MEASURES)
+    ]
+    rows += [
+        (
+            "Of those, borrowing from similar protocols and scanners",
+            int((modelled & (scored.dose.own_events < OWN_EVENTS)).sum()),
+        ),
+        ("Of those, also checked against their own technique", int((modelled & np.isfinite(scored.misfit)).sum())),
+        ("Checked against limits only", int((new & ~modelled & scored.limits.covered).sum())),
+        ("Covered by no model and no limit but the alert value", uncovered(scored, new)),
+    ]
+    flags = tuple((name, int((flagged & new).sum())) for name, flagged in scored.flags.items())
+    return Section(
+        "CT coverage",
+        tables=(Table(("How events were judged", "Events"), tuple(rows)), Table(("Flag", "Events"), flags)),
+    )
+
+
+def leverage_section(scored: Scored, new: np.ndarray) -> Section:
+    rows = np.flatnonzero(new & scored.flags["leverage"])
+    shown = rows[np.argsort(-scored.leverage[rows])][:_LISTED]
+    scans, ratio = scored.scans, scored.ratio
+    table = Table(
+        ("Case", "Stream", "Judged from", "Dose ÷ expected", "Leverage"),
+        tuple(
+            (
+                case_label(scans.case[row]),
+                scans.title(scans.stream[row]),
+                MEASURES[scored.sizes.measure[row]],
+                float(ratio[row]),
+                float(scored.leverage[row]),
+            )
+            for row in shown
+        ),
+        f"The {_LISTED} highest" if len(rows) > _LISTED else "",
+    )
+    text = (
+        f"{counted(len(rows), 'event')} with high leverage. These patients are unlike most, or their size was "
+        "mistyped, so the model cannot judge them well and its limits are wider. That says nothing about their doses."
+    )
+    return Section("CT: unusual patients", text, (table,) if len(rows) else ())
+
+
+def model_section(model: CtModel) -> Section:
+    fitted = {
+        "Expected dose": model.dose,
+        "Technique": model.technique,
+        "Scan length": model.length,
+        "Exam DLP": model.exam_dlp,
+    }
+    rows = tuple(
+        (
+            name,
+            population,
+            int(one.fits.events.sum()),
+            len(one.keys),
+            f"{one.selected} of {one.candidates}",
+            one.alpha,
+            one.epsilon,
+            f"{np.expm1(one.typical_sd):.0%}",
+        )
+        for name, regressions in fitted.items()
+        for population, one in regressions.items()
+    )
+    columns = (
+        "Model",
+        "Patients and dose",
+        "Events fitted",
+        "Streams",
+        "Predictors kept",
+        "LASSO α",
+        "Robust ε",
+        "Typical σ",
+    )
+    return Section("CT models", f"Learnt from {counted(model.events, 'event')}.", (Table(columns, rows),))
+
+
+def control_charts(
+    events: pd.DataFrame, model: CtModel | None, charts: CtCharts | None, scanner: str, protocol: str, packs: RulePacks
+) -> Section:
+    """CUSUM, EWMA and individuals for each stream of a protocol on a scanner. `events` are usable, in time order."""
+    title = f"Control charts: {scanner}, {protocol}"
+    if model is None or events.empty:
+        return Section(title, "There is no CT model yet, or no events in this period.")
+    scans = sort_into_streams(events.assign(corrected=False), packs)
+    charts = charts or CtCharts()
+    rows = dose_rows(scans, patient_sizes(scans), model.predictors)
+    points = chart_points(scans, rows, model, charts, np.zeros(len(scans), bool))
+    streams = scans.streams
+    named = streams["protocol"].replace("", "no protocol").map(plain) == plain(protocol or "no protocol")
+    drawn, notes = [], []
+    chosen = np.flatnonzero(named & (streams["scanner"].map(plain) == plain(scanner))).tolist()
+    exams_of = sorted((scans.members[one][points.charted[scans.members[one]]] for one in chosen), key=len, reverse=True)
+    for own in exams_of:
+        if len(own) < min(LEAST_BASELINE_EXAMS, max(len(exams_of[0]), 2)):
+            break
+        stream = int(scans.stream[own[0]])
+        if baseline := charts.baseline(streams["key"][stream]):
+            centre, exams, state = baseline.mean, baseline.exams, "pinned"
+        else:
+            centre, exams, state = (
+                clipped_mean(points.value[own], points.sd[own]),
+                len(own),
+                "not yet pinned, and is drawn",
+            )
+        notes.append(f"{scans.title(stream)}: the baseline is {state} from {counted(exams, 'exam')}.")
+        drawn += _three_charts(scans, points, own[-_CHARTED_EXAMS:], centre, exams)
+    return Section(title, "\n".join(notes) or "This protocol has too few exams on this scanner.", charts=tuple(drawn))
+
+
+def _three_charts(scans: Scans, points: Points, rows: np.ndarray, centre: float, exams: int) -> list[Chart]:
+    z, days = (points.value[rows] - centre) / points.sd[rows], listed(scans.day[rows])
+    sums, (means, limits) = cusum(z, widened_allowance(exams)), ewma(z)
+    beyond = np.abs(z) > individuals_limit(exams)
+    name = scans.title(int(scans.stream[rows[0]]))
+
+    def chart(kind: str, label: str, limit: np.ndarray | float, *series: Series) -> Chart:
+        reach = np.broadcast_to(limit, len(rows))
+        band = Series("band", "expected", days, listed(-reach), "In control", listed(reach))
+        return Chart(f"{name}: {kind}", "", label, (band, *series), "date")
+
+    return [
+        chart(
+            "CUSUM",
+            "Sum of σ",
+            DECISION_LIMIT,
+            Series("line", "observed", days, listed(sums.high), "Rising"),
+            Series("line", "context", days, listed(-sums.low), "Falling"),
+        ),
+        chart("EWMA", "σ from the baseline", limits, Series("line", "observed", days, listed(means))),
+        chart(
+            "each exam",
+            "σ from the baseline",
+            individuals_limit(exams),
+            Series("points", "context", days, listed(z)),
+            Series("points", "observed", listed(scans.day[rows][beyond]), listed(z[beyond])),
+        ),
+    ]

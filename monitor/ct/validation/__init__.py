@@ -1,0 +1,1 @@
+"""Measuring the checks on a site's own history."""

@@ -1,0 +1,120 @@
+"""A site's own history, replayed as it came and again with faults injected."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from monitor.config.ct import CtSettings
+from monitor.ct.assess import assess, rescore
+from monitor.ct.model.models import CtModel, fit
+from monitor.ct.model.quantities import KVP_EXPONENT
+from monitor.ct.streams import sort_into_streams
+from monitor.errors import UserError
+from monitor.findings.finding import Finding
+from monitor.rulepacks import RulePacks
+
+LEAST_EVENTS = 100
+PERIODS = 4
+EDIT_RATIOS = (1.1, 1.2, 1.3, 1.5)
+_INJECTED_EVENTS = 1000  # in each period
+_EDITED_STREAMS, _LEAST_EDITED_EXAMS = 6, 30
+_DOSES = ["ctdivol_mgy", "dlp_mgycm"]
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    ratio: float  # of the dose
+    setting: str | None = "tube_current_ma"  # what is recorded as having caused it
+    power: float = 1.0
+
+    def injected(self, events: pd.DataFrame) -> pd.DataFrame:
+        changed = {name: events[name] * self.ratio for name in _DOSES}
+        if self.setting:
+            changed[self.setting] = events[self.setting] * self.ratio ** (1 / self.power)
+        return events.assign(**changed)
+
+
+NO_FAULT = Fault("None injected", 1.0)
+FAULTS = (
+    *(Fault("Tube current", ratio) for ratio in (0.33, 0.5, 1.25, 1.5, 2.0, 3.0)),
+    Fault("Tube voltage one step up", (140 / 120) ** KVP_EXPONENT, "kvp", KVP_EXPONENT),
+    *(Fault("Dose misreported", ratio, None) for ratio in (1.5, 2.0)),
+)
+
+
+@dataclass(frozen=True)
+class Period:
+    """The model is fitted on all that came before."""
+
+    before: pd.DataFrame
+    events: pd.DataFrame
+    model: CtModel | None
+    findings: tuple[Finding, ...]
+
+    @property
+    def sample(self) -> pd.DataFrame:
+        return self.events.sample(min(len(self.events), _INJECTED_EVENTS), random_state=0).sort_index()
+
+
+def replay(events: pd.DataFrame, settings: CtSettings, packs: RulePacks) -> Iterator[Period]:
+    """The first half is history. The second is scored in periods, with a refit between them."""
+    if len(events) < LEAST_EVENTS:
+        raise UserError(f"Validation needs at least {LEAST_EVENTS} usable CT events, and there are {len(events)}.")
+    events, charts = events.assign(flags="", corrected=False).reset_index(drop=True), None
+    edges = np.linspace(len(events) // 2, len(events), PERIODS + 1).astype(int)
+    for start, end in pairwise(edges):
+        window = events[:end].assign(new=np.arange(end) >= start)
+        model = fit(window[:start], settings, packs)
+        result, charts = assess(
+            window, model, charts, learnt=False, news_since=None, now=None, settings=settings, packs=packs
+        )
+        yield Period(window[:start], window[start:], model, result.findings)
+
+
+def default_flags(period: Period, settings: CtSettings, packs: RulePacks) -> Callable[[pd.DataFrame], np.ndarray]:
+    def flagged(events: pd.DataFrame) -> np.ndarray:
+        scores = rescore(events, period.model, learnt=False, settings=settings, packs=packs)
+        return scores["flags"].str.contains("residual|technique|setting").to_numpy(bool)
+
+    return flagged
+
+
+def edit_delays(periods: list[Period], ratio: float, settings: CtSettings, packs: RulePacks) -> list[int | None]:
+    """Raise the tube current of some busy streams, from staggered dates. The exams until each alarm, or None."""
+    window = pd.concat([periods[0].before, *(period.events for period in periods)])
+    scans, start = sort_into_streams(window, packs), len(periods[0].before)
+    counts = np.bincount(scans.stream[start:], minlength=len(scans.streams))
+    busy = scans.streams.assign(later=counts, earlier=scans.members.counts - counts).sort_values(
+        "later", ascending=False
+    )
+    busy = busy[(busy["later"] >= 2 * _LEAST_EDITED_EXAMS) & (busy["earlier"] >= _LEAST_EDITED_EXAMS)]
+    # At most two to a scanner, so that they are not taken for one change to it.
+    chosen = busy.drop_duplicates(["scanner", "protocol"]).groupby("scanner").head(2).head(_EDITED_STREAMS)
+    edited = {}
+    for order, stream in enumerate(chosen.index):
+        later = scans.members[stream][-counts[stream] :]
+        edited[stream] = later[len(later) * order // (2 * len(chosen)) :]
+    if not edited:
+        return []
+    rows = np.concatenate(list(edited.values()))
+    window.iloc[rows] = Fault("Protocol edit", ratio).injected(window.iloc[rows])
+    window["new"] = np.arange(len(window)) >= start
+    result, _ = assess(
+        window, periods[0].model, None, learnt=False, news_since=None, now=None, settings=settings, packs=packs
+    )
+    delays = []
+    for rows in edited.values():
+        cases, since = set(scans.case[rows].tolist()), scans.time(rows[0])
+        alarms = [
+            one.detected_at
+            for one in result.findings
+            if one.kind == "drift" and one.detected_at >= since and cases & set(one.cases)
+        ]
+        delays.append(
+            len(np.unique(scans.exam[rows][scans.seconds[rows] <= min(alarms).timestamp()])) if alarms else None
+        )
+    return delays

@@ -1,0 +1,1 @@
+"""The only glue that knows the kind of record."""

@@ -1,0 +1,1 @@
+"""The commands that work straight from files, and store nothing."""

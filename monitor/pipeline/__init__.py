@@ -1,1 +1,0 @@
-"""The steps that join sources, models, store, reports and mail."""

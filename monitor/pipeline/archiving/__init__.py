@@ -1,1 +1,0 @@
-"""Verifying, exporting, erasing and backing up what a site has kept."""

@@ -1,1 +1,0 @@
-"""The commands that work straight from files, with no site."""

@@ -1,1 +1,0 @@
-"""From the files of plans and displacement fields to what is kept of them."""

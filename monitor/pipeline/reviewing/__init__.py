@@ -1,1 +1,0 @@
-"""Showing findings and taking reviews, for the command line and the review site."""

@@ -1,0 +1,1 @@
+"""The pelvic paper's DVH model."""

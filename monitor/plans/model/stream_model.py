@@ -1,0 +1,147 @@
+"""One stream's model: chosen by cross-validation, checked, and kept with its out-of-fold results."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+
+from monitor.config.plans import Method, PlanSettings
+from monitor.errors import FitError
+from monitor.plans.control.chart_points import Point, point_of
+from monitor.plans.model.complexity_peers import ComplexityPeers, fit_peers
+from monitor.plans.model.lung_bound import LungBound, Room, fit_lung_bound
+from monitor.plans.model.predictor import DvhVerdict, Expectation, Predictor
+from monitor.plans.model.selection import Contest
+from monitor.plans.records import PlanCase, PlanRecord
+from monitor.plans.streams import stream_of
+
+__all__ = ["PlanModel", "choose", "fit", "forget", "stream_of"]
+
+RECHOOSE_SHARE = 0.25  # of the training plans, unseen by the last choice of model
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Each training plan, as seen by fits that left it out."""
+
+    cases: tuple[int, ...]
+    digests: tuple[str, ...]
+    folds: np.ndarray
+    expected: np.ndarray
+    verdicts: tuple[dict[str, DvhVerdict], ...]
+    points: tuple[Point, ...]
+
+
+@dataclass(frozen=True)
+class Choice:
+    errors_gy: dict[Method, float]  # each tried model's cross-validated error in organ mean dose
+    cases: tuple[int, ...]  # the plans that it was made on; none when the model was set in the config
+
+
+@dataclass(frozen=True)
+class PlanModel:
+    predictor: Predictor
+    error_gy: float
+    choice: Choice
+    held_out: HeldOut
+    lung_bound: LungBound | None
+    peers: ComplexityPeers
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.held_out.expected.tobytes()).hexdigest()[:16]
+
+    def expect(self, plan: PlanCase) -> Expectation:
+        """Never by a fit that has seen this plan's dose. A corrected plan goes to the networks that left it out."""
+        held, place = self.held_out, self._place(plan)
+        if place is None:
+            return self.predictor.expect(plan.record)
+        if held.digests[place] != digest(plan.record):
+            return self.predictor.expect(plan.record, int(held.folds[place]))
+        return self.predictor.compare(plan.record, held.expected[place], held.verdicts[place], int(held.folds[place]))
+
+    def lung_room(self, plan: PlanCase) -> tuple[Room, ...]:
+        if self.lung_bound is None:
+            return ()
+        place = self._place(plan)
+        return (self.lung_bound if place is None else self.lung_bound.without(place)).room(plan.record)
+
+    def _place(self, plan: PlanCase) -> int | None:
+        held, content = self.held_out, digest(plan.record)
+        if content in held.digests:
+            return held.digests.index(content)
+        return held.cases.index(plan.case) if plan.case in held.cases else None
+
+
+def digest(record: PlanRecord) -> str:
+    """Changes with anything that the models read."""
+    numbers = [target.dose_gy for target in record.targets] + [x for beam in record.beam_directions for x in beam]
+    for name, dvh in sorted(record.dvhs.items()):
+        numbers += [dvh.volume_cc, dvh.mean_gy, float(dvh.fraction.sum(dtype=float))]
+        numbers += [float(record.organs[name].union.dth.sum(dtype=float))] if name in record.organs else []
+    labels = repr((sorted(record.dvhs), sorted(record.organs), record.voxels is None))
+    return hashlib.sha256(labels.encode() + np.array(numbers, np.float32).tobytes()).hexdigest()[:16]
+
+
+def fit(plans: Sequence[PlanCase], settings: PlanSettings, previous: PlanModel | None = None) -> PlanModel | None:
+    """None with too few plans. `previous` saves choosing the model again, until a quarter of the plans are new."""
+    if len(plans) < settings.min_plans:
+        return None
+    contest, cases = Contest([plan.record for plan in plans], settings), tuple(int(plan.case) for plan in plans)
+    method, choice = choose(contest, cases, settings, previous)
+    error_gy = contest.error_gy(method)
+    if not error_gy <= 1.5 * contest.guess_error_gy() + 0.5:
+        raise FitError(
+            "it predicts organ doses worse than their medians do. Check that these plans share one site and technique."
+        )
+    if previous and error_gy > 2 * previous.error_gy + 1:
+        raise FitError(
+            f"its error in organ mean dose rose from {previous.error_gy:.1f} to {error_gy:.1f} Gy. "
+            "Look for new plans with the wrong site, prescription or dose, and review them as data-error."
+        )
+    expected = contest.entries["dvh"].expected.copy()
+    expected[contest.contoured] = contest.entries[method].expected[contest.contoured]
+    verdicts = tuple({organ: DvhVerdict.of(score) for organ, score in plan.items()} for plan in contest.dvh.held_out)
+    predictor = contest.predictor(method)
+    points = [
+        point_of(plan, predictor.compare(plan.record, expected[n], verdicts[n], None)) for n, plan in enumerate(plans)
+    ]
+    digests = tuple(map(digest, contest.records))
+    held_out = HeldOut(cases, digests, contest.folds, expected, verdicts, tuple(filter(None, points)))
+    return PlanModel(predictor, error_gy, choice, held_out, fit_lung_bound(contest.records), fit_peers(contest.records))
+
+
+def choose(
+    contest: Contest, cases: Sequence[int], settings: PlanSettings, previous: PlanModel | None = None
+) -> tuple[Method, Choice]:
+    if not len(contest.contoured):
+        return "dvh", Choice({}, ())
+    if settings.model != "auto":
+        return settings.model, Choice({}, ())
+    if previous and len(set(cases) - set(previous.choice.cases)) < RECHOOSE_SHARE * len(cases):
+        return previous.predictor.method, previous.choice
+    method = contest.winner()
+    return method, Choice({name: contest.error_gy(name) for name in contest.entries}, tuple(cases))
+
+
+def forget(model: PlanModel, cases: set[int]) -> PlanModel:
+    """The model without what it holds of these plans one by one. It is the same object when it holds nothing."""
+    held, bound = model.held_out, model.lung_bound
+    kept = np.array([case not in cases for case in held.cases], bool)
+    if kept.all() and cases.isdisjoint(model.choice.cases):
+        return model
+    if bound:
+        rows = kept[bound.plans]
+        bound = LungBound((np.cumsum(kept) - 1)[bound.plans[rows]], bound.near_fractions[rows], bound.curves[rows])
+    held = HeldOut(
+        tuple(compress(held.cases, kept)),
+        tuple(compress(held.digests, kept)),
+        held.folds[kept],
+        held.expected[kept],
+        tuple(compress(held.verdicts, kept)),
+        tuple(point for point in held.points if point.case not in cases),
+    )
+    choice = replace(model.choice, cases=tuple(case for case in model.choice.cases if case not in cases))
+    return replace(model, choice=choice, held_out=held, lung_bound=bound)

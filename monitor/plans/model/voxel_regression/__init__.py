@@ -1,0 +1,1 @@
+"""The voxel paper's three models."""

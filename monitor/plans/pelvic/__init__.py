@@ -1,1 +1,0 @@
-"""The pelvic paper: its DVH model, and its workflow for outliers."""

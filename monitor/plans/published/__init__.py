@@ -1,1 +1,0 @@
-"""The voxel paper's three models and the lung paper's lower bound."""

@@ -1,0 +1,1 @@
+"""Plan findings and report sections: sentences, tables and charts."""

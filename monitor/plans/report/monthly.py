@@ -1,0 +1,107 @@
+"""Organ doses by treatment site for the committee, from the plans' stored scores."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from monitor.findings.agenda import Topic
+from monitor.findings.figures import Cell, Chart, Section, Series, Table
+from monitor.plans.profiles import MEAN, METRICS
+from monitor.plans.report.pictures import capitalised, plain_name
+
+TITLE = "Plans by site"
+MOST_CHARTS, CHARTED_ORGANS = 6, 4
+NO_STREAM = "other plans"
+COLUMNS = (
+    "Organ",
+    "Plans",
+    "Q1",
+    "Median",
+    "Q3",
+    "Expected range",
+    "Above expected",
+    "Flagged",
+    "Past a limit",
+)
+
+
+def _plans_with(scores: pd.DataFrame, flags: str) -> int:
+    return int(scores.loc[scores["flags"].str.contains(flags), "case"].nunique())
+
+
+def _organ_means(scores: pd.DataFrame) -> pd.DataFrame:
+    is_target = scores["structure"].str.match("[PCG]TV")
+    return scores[(scores["metric"] == METRICS[MEAN]) & scores["value"].notna() & ~is_target]
+
+
+def _organ_rows(scores: pd.DataFrame) -> Iterator[tuple[Cell, ...]]:
+    for organ, means in _organ_means(scores).groupby("structure"):
+        judged, own = means.dropna(subset="expected"), scores[scores["structure"] == organ]
+        expected = f"{judged['low'].median():.1f}–{judged['high'].median():.1f}" if len(judged) else None
+        excess = round(float((judged["value"] - judged["expected"]).median()), 1) + 0.0 if len(judged) else None
+        quartiles = means["value"].quantile([0.25, 0.5, 0.75]).round(1).tolist()
+        yield (
+            str(organ),
+            len(means),
+            *quartiles,
+            expected,
+            excess,
+            _plans_with(own, "residual|studentized"),
+            _plans_with(own, "limit"),
+        )
+
+
+def _chart(stream: str, scores: pd.DataFrame) -> Chart | None:
+    means = _organ_means(scores).dropna(subset="expected")
+    organs = means.groupby("structure")["expected"].sum().nlargest(CHARTED_ORGANS).index
+    means = means[means["structure"].isin(organs)].round(1).sort_values("expected")
+    if means.empty:
+        return None
+    series = [
+        Series("points", "category", own["expected"].tolist(), own["value"].tolist(), str(organ))
+        for organ, own in means.groupby("structure")
+    ]
+    ends = [float(means["expected"].min()), float(means["expected"].max())]
+    series.append(Series("line", "limit", ends, ends, "equal"))
+    return Chart(capitalised(stream), "Expected for the anatomy, Gy", "Planned mean dose, Gy", tuple(series))
+
+
+def _topics(stream: str, recent: pd.DataFrame) -> Iterator[Topic]:
+    flagged = recent[recent["flags"].str.contains("residual|studentized|limit") & (recent["structure"] != "")]
+    if len(flagged):
+        by_organ, plans = flagged.groupby("structure")["case"].nunique(), recent["case"].nunique()
+        organ, count = plain_name(str(by_organ.idxmax())), int(by_organ.max())
+        if count > 1:
+            yield Topic(
+                "plans",
+                f"{capitalised(stream)}: the {organ} was flagged in {count} of {plans} plans",
+                "Its dose was above what the anatomy explains, or past a constraint. Do the planning "
+                "objectives need a change?",
+                TITLE,
+                2 * count / plans,
+                ("", stream),
+            )
+
+
+def review_plans(scores: pd.DataFrame, span: str) -> tuple[Section, list[Topic]]:
+    """`scores` has the rows of every plan in `span`, with `stream`, `status` and `recent` (in the report's period)."""
+    scores = scores.assign(stream=scores["stream"].replace("", NO_STREAM))
+    streams = sorted(scores.groupby("stream"), key=lambda pair: (pair[0] == NO_STREAM, -pair[1]["case"].nunique()))
+    overview, tables, charts, topics = [], [], [], list[Topic]()
+    for stream, own in streams:
+        recent, name = own[own["recent"]], capitalised(str(stream))
+        counts = (rows["case"].nunique() for rows in (recent, recent[recent["status"] == "modelled"]))
+        overview.append(
+            (name, *counts, *(_plans_with(recent, flags) for flags in ("residual|studentized", "limit", "leverage")))
+        )
+        if stream != NO_STREAM:
+            tables.append(Table(COLUMNS, tuple(_organ_rows(own)), f"{name}: mean organ dose in Gy, {span}"))
+            charts.append(_chart(str(stream), own))
+            topics += _topics(str(stream), recent)
+    text = (
+        f"The charts and organ doses cover {span}. The expected range is the median of the plans' own 95% bands, and "
+        '"above expected" the median of planned less expected. The benchmarks are the constraints in the rule packs.'
+    )
+    columns = ("Site", "Plans", "Modelled", "Flagged", "Past a limit", "Unusual anatomy")
+    first = Table(columns, tuple(overview), "In this period")
+    return Section(TITLE, text, (first, *tables), tuple(filter(None, charts))[:MOST_CHARTS]), topics

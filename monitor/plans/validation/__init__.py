@@ -1,0 +1,1 @@
+"""Measuring the models on a site's own plans."""

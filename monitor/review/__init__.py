@@ -1,0 +1,1 @@
+"""Reviewing findings, and the evidence behind them."""

@@ -1,0 +1,1 @@
+"""One run: ingest, score, report, deliver and refit; and the service's health."""

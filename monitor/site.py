@@ -1,0 +1,58 @@
+"""A site: its configuration and its store, with the clock and the progress display that it runs under."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from monitor.config.site import Config
+from monitor.progress import Progress, no_progress
+from monitor.rulepacks import RulePacks
+from monitor.store.backup import snapshot
+from monitor.store.database import Store, store_url
+from monitor.store.upgrade import open_store
+
+
+def wall_clock() -> datetime:
+    return datetime.now(UTC)
+
+
+@dataclass(frozen=True)
+class Site:
+    config: Config
+    store: Store
+    clock: Callable[[], datetime] = wall_clock
+    progress: Progress = no_progress
+
+    @property
+    def archive(self) -> Path:
+        return self.config.folder / "archive"
+
+    @property
+    def templates(self) -> Path:
+        return self.config.folder / "reports"
+
+    def packs(self) -> RulePacks:
+        return RulePacks.load(self.config.folder / "rules")
+
+    def local(self, time: datetime) -> datetime:
+        return time.astimezone(self.config.zone)
+
+
+@contextmanager
+def open_site(
+    config: Config,
+    *,
+    create: bool = False,
+    clock: Callable[[], datetime] = wall_clock,
+    progress: Progress = no_progress,
+) -> Iterator[Site]:
+    def back_up(store: Store, old_format: str) -> None:
+        snapshot(store, config.folder / "backups" / f"before-upgrade-from-{old_format}.db")
+
+    store = open_store(store_url(config), create=create, back_up=back_up)
+    try:
+        yield Site(config, store, clock, progress)
+    finally:
+        store.close()

@@ -1,0 +1,245 @@
+"""A site's own query, over a connection that can only read and cannot wait for ever."""
+
+import re
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from operator import methodcaller
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from monitor.config.base import read_secret
+from monitor.config.sources import Source
+from monitor.errors import UserError
+
+_EXTRAS = {"postgresql": "psycopg", "mysql": "pymysql", "mssql": "pyodbc", "oracle": "oracledb"}
+
+# Patterns over the driver's code and text: SQLSTATEs, MySQL's and Oracle's numbers, and SQLite's wording.
+_CAUSES = (
+    (
+        r"^(57014|HYT00|1969|3024)\b|interrupted|during query \(timed out|DPY-4024",
+        "the database did not answer the query within {timeout_s} s. Index its cursor column, or raise timeout_s.",
+    ),
+    (r"^(25006|1792|0A000)\b|readonly|ORA-01456", "the query tries to write or lock. A source is only ever read."),
+    (r"^22\w{3}\b|ORA-01722", "the query failed on a value in one of the rows. Look at its casts and divisions."),
+    (
+        r"^(28\w{3}|1045|1698)\b|authentication failed|no password supplied|role .* does not exist|pg_hba|ORA-01017",
+        "the database refused the login. Check the user in url, and password_env or password_file.",
+    ),
+    (r"^(3D000|1049)\b|database .* does not exist", "the server has no such database. Check the end of url."),
+    (r"^(42501|1044|1142|1143)\b|permission denied|ORA-01031", "the login may not read this data. Grant it SELECT."),
+    (r"^(42P01|42S02|1146)\b|no such table|ORA-00942", "the query names a table that does not exist{name}."),
+    (r"^(42703|42S22|1054)\b|no such column|ORA-00904", "the query names a column that does not exist{name}."),
+    (r"^(42702|1052|1060)\b|ambiguous", "the query has two columns of one name{name}. Rename one with AS."),
+    (
+        r"^(42\w{3}|1064|1305)\b|syntax error|no such function|incomplete input|ORA-009",
+        "the query is not valid SQL{name}.",
+    ),
+    (r"is locked", "another program has locked the SQLite file."),
+    (
+        r"not a database|malformed|unable to open",
+        "the file in url is no SQLite database, is damaged, or may not be read.",
+    ),
+    (r"^IM002\b", "the ODBC driver that url names is not installed."),
+    (r"\bssl\b|certificate", "the encrypted connection failed. Check the TLS options in url."),
+    (
+        r"^(08\w{3}|57P0\d|200[2356]|2013)\b|connect|resolve|host name|DPY-6005",
+        "the database server cannot be reached, or hung up. Check that it is running, and the host and port in url.",
+    ),
+)
+_NAMED = re.compile(r"""(?:relation|column|table|function|near):? ["']?([\w.]+)""", re.IGNORECASE)
+
+
+def explain(error: sa.exc.SQLAlchemyError, source: Source) -> str:
+    cause = getattr(error, "orig", None) or error
+    first = cause.args[0] if cause.args else ""
+    state = getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None)
+    code = str(first if isinstance(first, int) or not state else state)
+    code = code if re.fullmatch(r"[0-9A-Z]{4,5}", code) else ""
+    text = f"{code} {cause}"
+    # A name is repeated only when the user's own query holds it.
+    names = [found.rpartition(".")[2] for found in _NAMED.findall(text)]
+    own = [name for name in names if name and re.search(rf"\b{name}\b", source.query or "", re.IGNORECASE)]
+    for pattern, message in _CAUSES:
+        if re.search(pattern, text, re.IGNORECASE):
+            return message.format(timeout_s=source.timeout_s, name=f' (see "{own[0]}")' if own else "")
+    return f"the database reported {type(cause).__name__} {code}".strip() + ". Try the query in its own client."
+
+
+def missing_driver(url: sa.URL) -> str:
+    backend, _, driver = url.drivername.replace("mariadb", "mysql", 1).partition("+")
+    if backend not in _EXTRAS:
+        return (
+            f'no driver is installed for "{url.drivername}". Check the start of url, or install its SQLAlchemy dialect.'
+        )
+    mend = f'Install it with: pip install "dosewarden[{backend}]"'
+    if driver not in ("", _EXTRAS[backend]):
+        mend += f', and start url with "{backend}+{_EXTRAS[backend]}://"'
+    return f"the {backend} driver is not installed. {mend}"
+
+
+_CONNECT_TIMEOUT_S = 20
+_DRIVERS = {"postgresql": "psycopg", "mysql": "pymysql", "mariadb": "pymysql", "oracle": "oracledb"}
+_QUOTED = re.compile(r"""('[^']*'|"[^"]*"|`[^`]*`)|--[^\n]*|/\*.*?\*/""", re.DOTALL)
+
+
+def one_select(query: str) -> str:
+    """The query without its comments and last semicolon, ready to be wrapped in another."""
+    bare = _QUOTED.sub(lambda found: found[1] or " ", query).strip().rstrip("; \t\r\n")
+    if ";" in _QUOTED.sub("", bare) or not re.match(r"[(\s]*(select|with)\b", bare, re.IGNORECASE):
+        raise UserError("query must be one SELECT statement: a source is only ever read.")
+    return verbatim(bare)
+
+
+def verbatim(sql: str) -> str:
+    """SQLAlchemy would take a colon for the start of a parameter."""
+    return sql.replace(":", r"\:")
+
+
+class Database:
+    def __init__(self, connection: sa.Connection, timeout_s: int) -> None:
+        self._connection, self._timeout_s = connection, timeout_s
+        self._deadline = 0.0
+        self._restart_clock()
+        self._restrict()
+
+    def quote(self, name: str) -> str:
+        return self._connection.dialect.identifier_preparer.quote(name).replace("%%", "%")
+
+    def tables(self) -> list[str]:
+        inspector = sa.inspect(self._connection)
+        return [*inspector.get_table_names(), *inspector.get_view_names()]
+
+    def columns(self, table: str) -> list[str]:
+        """From the catalogue, which answers even where the login may not read the table."""
+        return [column["name"] for column in sa.inspect(self._connection).get_columns(table)]
+
+    def primary_key(self, table: str) -> list[str]:
+        return sa.inspect(self._connection).get_pk_constraint(table)["constrained_columns"]
+
+    def headers(self, query: str) -> list[str]:
+        with self._execute(f"SELECT * FROM ({query}) q WHERE 1 = 0", {}) as result:
+            return list(result.keys())
+
+    def rows(self, query: str, values: Mapping[str, Any] | None = None) -> list[sa.Row[Any]]:
+        with self._execute(query, values or {}) as result:
+            return list(result)
+
+    def pages(self, query: str, values: Mapping[str, Any], size: int) -> Iterator[Sequence[sa.Row[Any]]]:
+        """One statement, fetched in parts: there is no page edge at which tied rows could be lost."""
+        with self._execute(query, values) as result:
+            while len(page := result.fetchmany(size)) == size:
+                yield page
+                self._restart_clock()
+        yield page
+
+    def _execute(self, query: str, values: Mapping[str, Any]) -> sa.CursorResult[Any]:
+        self._restart_clock()
+        return self._connection.execute(sa.text(query), values, execution_options={"stream_results": True})
+
+    def _restart_clock(self) -> None:
+        self._deadline = time.monotonic() + self._timeout_s
+
+    def _restrict(self) -> None:
+        run, dialect = self._connection.exec_driver_sql, self._connection.dialect
+        driver: Any = self._connection.connection.driver_connection
+        if dialect.name == "sqlite":
+            run("PRAGMA query_only = ON")
+            driver.set_progress_handler(lambda: time.monotonic() > self._deadline, 100_000)
+            driver.text_factory = methodcaller("decode", "utf-8", "replace")
+        elif dialect.name == "postgresql":
+            run("SET TRANSACTION READ ONLY")
+            run(f"SET LOCAL statement_timeout = {self._timeout_s * 1000}")
+            run("SET LOCAL DateStyle = ISO")
+            run("SET LOCAL cursor_tuple_fraction = 1")
+            if dialect.driver == "psycopg":
+                _load_plainly(driver)
+        elif dialect.name in ("mysql", "mariadb"):
+            run("SET SESSION net_write_timeout = 3600")  # the server waits while a batch is stored
+            # The client's timeout does not stop a query on the server. This does, and also counts that waiting.
+            mariadb = getattr(dialect, "is_mariadb", False)
+            limit, per_second = ("max_statement_time", 1) if mariadb else ("max_execution_time", 1000)
+            run(f"SET SESSION {limit} = {10 * self._timeout_s * per_second}")
+            run("START TRANSACTION READ ONLY")
+        elif dialect.name == "oracle":
+            run("SET TRANSACTION READ ONLY")
+            driver.call_timeout = self._timeout_s * 1000
+        elif dialect.driver == "pyodbc":
+            driver.timeout = self._timeout_s
+
+
+def _load_plainly(driver: Any) -> None:
+    """Times come as text, so that one 'infinity' cannot fail a whole query; and NUMERIC as float."""
+    from psycopg.types.numeric import FloatLoader
+    from psycopg.types.string import TextLoader
+
+    for name in ("date", "time", "timestamp", "timestamptz"):
+        driver.adapters.register_loader(name, TextLoader)
+    driver.adapters.register_loader("numeric", FloatLoader)
+
+
+@contextmanager
+def connect(source: Source) -> Iterator[Database]:
+    """Nothing is ever committed. A driver's error leaves as a UserError that quotes no value."""
+    url = _url(source)
+    try:
+        engine = sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True, **_options(url, source))
+    except (ImportError, sa.exc.NoSuchModuleError):
+        raise UserError(missing_driver(url)) from None
+    except (sa.exc.ArgumentError, ValueError, TypeError):
+        raise UserError("url has a part that its driver does not accept. Check what follows the ?.") from None
+    try:
+        with closing(engine.connect()) as connection:
+            yield Database(connection, source.timeout_s)
+    except sa.exc.SQLAlchemyError as error:
+        raise UserError(explain(error, source)) from None
+
+
+def parse_url(text: str) -> sa.URL:
+    try:
+        url = sa.make_url(text.strip())
+    except (sa.exc.ArgumentError, ValueError):
+        raise UserError('url is not a database URL. One looks like "postgresql://reader@host/database".') from None
+    backend = "postgresql" if url.drivername == "postgres" else url.drivername
+    return url.set(drivername=f"{backend}+{_DRIVERS[backend]}") if backend in _DRIVERS else url
+
+
+def _url(source: Source) -> sa.URL:
+    url = parse_url(source.url or "")
+    password = read_secret(source.password_env, source.password_file)
+    if source.password_env and password is None:
+        raise UserError("the variable that password_env names is not set in this environment.")
+    return url.set(password=password)
+
+
+def _options(url: sa.URL, source: Source) -> dict[str, Any]:
+    wait_s = min(source.timeout_s, _CONNECT_TIMEOUT_S)
+    if url.get_backend_name() == "sqlite":
+        path = (source.folder / Path((url.database or "").removeprefix("file:")).expanduser()).absolute()
+        if not path.is_file():
+            raise UserError("the SQLite file in url does not exist. A relative path starts at the config file.")
+        return {"creator": lambda: sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=wait_s)}
+    libpq = {
+        "connect_timeout": wait_s,
+        "keepalives_idle": 60,
+        "application_name": "dosewarden",
+        "client_encoding": "utf8",
+    }
+    mysql: dict[str, Any] = {
+        "connect_timeout": wait_s,
+        "read_timeout": source.timeout_s,
+        "write_timeout": source.timeout_s,
+    }
+    by_driver: dict[str, dict[str, Any]] = {
+        "psycopg": libpq,
+        "psycopg2": libpq,
+        "pymysql": {**mysql, "password": str(url.password or "").encode()},  # it would send text as Latin-1
+        "mysqldb": mysql,
+        "pyodbc": {"timeout": wait_s},
+        "pymssql": {"login_timeout": wait_s, "timeout": source.timeout_s},
+    }
+    defaults = by_driver.get(url.get_driver_name(), {})
+    return {"connect_args": {name: value for name, value in defaults.items() if name not in url.query}}

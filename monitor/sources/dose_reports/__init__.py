@@ -1,1 +1,0 @@
-"""DICOM CT radiation dose structured reports."""

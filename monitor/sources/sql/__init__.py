@@ -1,1 +1,0 @@
-"""Reading a database through SQLAlchemy."""
