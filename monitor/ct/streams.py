@@ -1,7 +1,7 @@
 """A table of events sorted into streams, with the arrays that every model and check starts from."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import cached_property
 
@@ -13,6 +13,7 @@ from monitor.ct.rules import found, plain
 from monitor.rulepacks import RulePacks
 from monitor.stats.groups import Members, group_mean, group_median, group_mode
 
+UNITS = {"CTDIvol": "mGy", "DLP": "mGy·cm"}
 DAY_S = 86_400
 EPOCH = date(1970, 1, 1)
 AGE_BANDS = ("under 1 year", "1 to 4 years", "5 to 9 years", "10 to 14 years", "15 to 17 years", "adult")
@@ -57,6 +58,14 @@ class Scans:
     def of_stream(self, column: str) -> np.ndarray:
         return self.streams[column].to_numpy()[self.stream]
 
+    def in_streams(self, column: str, *values: object) -> np.ndarray:
+        """For each event, whether its stream has one of these values."""
+        return self.streams[column].isin(values).to_numpy()[self.stream]
+
+    def named(self, column: str, row: int) -> str:
+        """What one event's stream has in a column."""
+        return self.streams[column].array[self.stream[row]]
+
     def time(self, row: int) -> datetime:
         return self.events["acquired_at"].iloc[row].to_pydatetime(warn=False)
 
@@ -87,6 +96,15 @@ class Scans:
     @cached_property
     def case(self) -> np.ndarray:
         return self.events["case"].to_numpy(np.int64)
+
+    @cached_property
+    def length_mm(self) -> np.ndarray:
+        recorded = self.positive("scan_length_mm")
+        return np.where(recorded > 0, recorded, 10 * self.positive("dlp_mgycm") / self.positive("ctdivol_mgy"))
+
+    @cached_property
+    def stored_exam(self) -> np.ndarray:
+        return self.events["exam"].to_numpy()
 
     @cached_property
     def exam(self) -> np.ndarray:
@@ -139,8 +157,17 @@ def sort_into_streams(events: pd.DataFrame, packs: RulePacks) -> Scans:
     stream = pd.Index(streams["key"]).get_indexer(spellings["key"]).astype(np.int32)[spelling]
     streams["region"] = np.array(regions[1], object)[group_mode(stream, regions[0], len(streams))]
     streams["fixed"] = _has_fixed_current(events, stream, len(streams), dose)
-    _add_parents(streams, rules.limits(packs))
+    _add_parents(streams, packs)
     return Scans(events, stream, streams, seconds, day, dose)
+
+
+def with_traits(scans: Scans, traits: Mapping[str, Mapping[int, object]], packs: RulePacks) -> Scans:
+    """With another `region` or `fixed` for some streams."""
+    streams = scans.streams.copy()
+    for column, values in traits.items():
+        streams[column] = [values.get(stream, value) for stream, value in enumerate(streams[column])]
+    _add_parents(streams, packs)
+    return replace(scans, streams=streams)
 
 
 def text_codes(texts: pd.Series) -> tuple[np.ndarray, list[str]]:
@@ -154,8 +181,9 @@ def age_years(events: pd.DataFrame) -> np.ndarray:
     return np.where((age >= 0) & (age <= 115) & ~((age < 2) & (weight > 35)), age, np.nan)
 
 
-def is_unmodulated(name: str) -> bool:
-    return plain(name) in _UNMODULATED
+def modulation_off(events: pd.DataFrame) -> np.ndarray:
+    codes, names = text_codes(events["modulation"])
+    return np.array([plain(name) in _UNMODULATED for name in names])[codes]
 
 
 def _add_keys(spellings: pd.DataFrame, site: rules.SiteRules) -> None:
@@ -184,23 +212,25 @@ def _add_keys(spellings: pd.DataFrame, site: rules.SiteRules) -> None:
 
 def _has_fixed_current(events: pd.DataFrame, stream: np.ndarray, streams: int, dose: np.ndarray) -> np.ndarray:
     """By the modulation that is recorded, or else by a dose that hardly ever varies."""
-    codes, names = text_codes(events["modulation"])
-    declared = group_mean(stream, np.array([is_unmodulated(name) for name in names], float)[codes], streams) > 0.5
+    declared = group_mean(stream, modulation_off(events), streams) > 0.5
     log_dose = np.log(dose)
     usual = np.abs(log_dose - group_median(stream, log_dose, streams)[stream]) < 0.03
     return declared | (np.bincount(stream) >= 6) & (group_mean(stream, usual, streams) >= 0.8)
 
 
-def _add_parents(streams: pd.DataFrame, limits: rules.Limits) -> None:
-    names = {*streams["region"], *streams["protocol"]}
-    part = {name: next((part for part, words in limits.parts.items() if found(words, name)), "") for name in names}
-    named = streams["region"].map(part).where(lambda parts: parts != "", streams["protocol"].map(part))
-    by_phantom = np.select(
-        [(streams["phantom_cm"] == 16) & (streams["band"] == "adult"), streams["phantom_cm"] == 32],
-        ["head", "torso"],
-        "",
-    )
-    streams["part"] = named.where(named != "", by_phantom)
+def body_parts(streams: pd.DataFrame, packs: RulePacks) -> np.ndarray:
+    """By the region, or else the protocol's name, or else the phantom."""
+    patterns = rules.limits(packs).parts
+    names = {*streams["region"].unique(), *streams["protocol"].unique()}
+    part = {name: next((part for part, words in patterns.items() if found(words, name)), "") for name in names}
+    by_region, by_protocol = streams["region"].map(part), streams["protocol"].map(part)
+    adult_head = (streams["phantom_cm"] == 16) & (streams["band"] == "adult")
+    known = [by_region != "", by_protocol != "", adult_head, streams["phantom_cm"] == 32]
+    return np.select(known, [by_region, by_protocol, "head", "torso"], "")
+
+
+def _add_parents(streams: pd.DataFrame, packs: RulePacks) -> None:
+    streams["part"] = body_parts(streams, packs)
     region = streams["region"].map(plain)
     streams["family"] = region.where(region != "", streams["part"]) + "|" + streams["kind"]
     streams["scanner_kind"] = streams["scanner_key"] + "|" + streams["kind"]

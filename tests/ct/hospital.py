@@ -72,16 +72,16 @@ def audited(events, until=None, packs=PACKS, settings=SETTINGS):
     return assessed(events.assign(new=new), model, learnt=not until, packs=packs, settings=settings)[0]
 
 
-def nightly(events, first_day, model=None, step_days=1, review=None):
+def nightly(events, first_day, model=None, step_days=1, review=None, charts=None):
     """Each night's assessment. Without a model, one is refitted after every night."""
-    events, charts, start = events.copy(), None, pd.Timestamp(first_day, tz="UTC")
+    events, start = events.assign(adjustments=""), pd.Timestamp(first_day, tz="UTC")
     step, refits = pd.Timedelta(days=step_days), model is None
     for evening in pd.date_range(start + step, events["acquired_at"].max() + step, freq=step):
         window = events[events["acquired_at"] < evening]
         new = window["acquired_at"] >= evening - step
         model = fit(window[~new], SETTINGS, PACKS, model) if refits else model
         result, charts = assessed(window.assign(new=new), model, charts, now=evening.to_pydatetime())
-        for column in ("expected_mgy", "z", "flags"):
+        for column in ("expected_mgy", "z", "flags", "adjustments"):
             events.loc[new.index[new], column] = result.scores[column].to_numpy()
         charts = review(result, charts) if review else charts
         yield result

@@ -1,14 +1,15 @@
 """Fixed limits on one event: dose-check values, and a site's own ranges. They need no model."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from monitor.ct import rules
-from monitor.ct.report.wording import UNITS, figure, sentence
+from monitor.ct.report.wording import figure, sentence
 from monitor.ct.rules import found, plain
-from monitor.ct.streams import Scans, age_years, sort_into_streams
+from monitor.ct.streams import UNITS, Scans, age_years, sort_into_streams
 from monitor.findings.figures import Table
 from monitor.rulepacks import RulePacks
 
@@ -39,9 +40,12 @@ class LimitChecks:
     broken: np.ndarray  # the gravest limit that each event broke, or -1
     covered: np.ndarray  # whether a notification value or a site's range applied
 
-    @property
+    @cached_property
     def alert(self) -> np.ndarray:
         return self.broken == 0
+
+    def broken_by(self, row: int) -> Limit:
+        return self.limits[self.broken[row]]
 
 
 def check_limits(scans: Scans, packs: RulePacks) -> LimitChecks:

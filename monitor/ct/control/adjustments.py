@@ -1,132 +1,193 @@
 """Outliers that are only the mark of something larger, a drift or a new protocol, and need no finding of their own."""
 
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import numpy as np
 
-from monitor.ct.checks.scoring import MODEL_FLAGS, URGENT_RATIO, Scored
+from monitor.ct.checks.adjustments import Adjustment, Rule, from_texts
+from monitor.ct.checks.evidence import Evidence
+from monitor.ct.checks.scoring import Scored, adjust, checks, flagged_by
+from monitor.ct.checks.setting import is_unusual
 from monitor.ct.control.baselines import CtCharts, Points
+from monitor.ct.control.drift_exams import DriftExams
 from monitor.ct.control.tracks import LEAST_SHIFT
 from monitor.ct.model.regression import LIMIT_Z, OWN_EVENTS
-from monitor.ct.report.drift_findings import Course
-from monitor.ct.report.exam_findings import exam_cause
-from monitor.ct.streams import Scans
+from monitor.ct.model.usual_settings import SETTINGS
+from monitor.ct.streams import UNITS, Scans, body_parts, modulation_off, text_codes, with_traits
+from monitor.findings.check import URGENT_RATIO
+from monitor.rulepacks import RulePacks
 from monitor.stats.groups import Members, group_median
 
-_GROSS_SHIFT = np.log(1.6)
+_GROSS_SHIFT = math.log(1.6)  # in so large a drift, each exam keeps its flags, though the drift's finding covers it
+_URGENT_SHIFT = math.log(URGENT_RATIO)
 
 
-def keep_urgent(scored: Scored, judged: np.ndarray, course: Course) -> None:
-    """Refits learn a rise that nobody has accepted. Three times the baseline stays urgent all the same.
+@dataclass(frozen=True)
+class Run:
+    """What the window of history adds to the scored events, which are its `rows`."""
 
-    When the whole drift is that large, its own finding is the urgent one.
-    """
-    if course.shift < np.log(URGENT_RATIO):
-        high = course.during & (course.change >= np.log(URGENT_RATIO))
-        _, rows, own = np.intersect1d(judged, course.rows[high], assume_unique=True, return_indices=True)
-        change, room = course.change[high][own], LIMIT_Z * course.sd[high][own]
-        masked = ~scored.urgent[rows] & (change > room) & (np.log(scored.ratio[rows]) < change - LEAST_SHIFT)
-        _rescore(scored, rows[masked], change[masked], room[masked], ())
-        scored.flags["residual"][rows[masked]] = scored.follows_drift[rows[masked]] = True
+    rows: np.ndarray
+    points: Points
+    charts: CtCharts
+    drifts: list[DriftExams]
 
 
-def explained_by_drift(scored: Scored, judged: np.ndarray, course: Course, least: float) -> np.ndarray:
-    """The flagged rows that are ordinary at the level that a drift has reached. `judged` are their window rows.
-
-    After a modest drift they are scored against that level, and so lose their flags. After a gross one they keep them.
-    """
-    flagged = np.flatnonzero(scored.outlying & ~(scored.urgent | scored.flags["length"] | scored.flags["repeat"]))
-    _, among, own = np.intersect1d(judged[flagged], course.rows, assume_unique=True, return_indices=True)
-    rows, dose, surplus = flagged[among], scored.dose, course.surplus[own]
-    room = np.abs(np.where(surplus > 0, dose.high[rows], dose.low[rows]) - dose.expected[rows])
-    ordinary = course.during[own] & (np.abs(surplus) < np.maximum(room, least))
-    # A dose that misfits its settings belongs to the drift only if the drift is itself such a misfit.
-    ordinary &= ~scored.flags["technique"][rows] | (np.abs(scored.misfit[rows] - course.shift) < least)
-    if abs(course.shift) < _GROSS_SHIFT:
-        _rescore(
-            scored, rows[ordinary], surplus[ordinary], room[ordinary], ("residual", "technique", "setting", "exam_dlp")
-        )
-        scored.follows_drift[rows[ordinary]] = True
-    return rows[ordinary]
+def adjust_for_history(scored: Scored, run: Run, packs: RulePacks) -> tuple[Scored, np.ndarray]:
+    """Each rule sees the result of those before it. Also returns the events that a drift's finding covers."""
+    scored = adjust(scored, [*_stream_traits(scored.evidence, packs), *_usual_settings(scored)])
+    scored = adjust(scored, _new_streams(scored, run))
+    explained = np.zeros(len(run.rows), bool)
+    for drift in run.drifts:
+        scored = adjust(scored, _far_above_baseline(scored, run, drift))
+        ordinary = _ordinary_in_drift(scored, run, drift)
+        explained[[one.row for one in ordinary]] = True
+        if abs(drift.shift) < _GROSS_SHIFT:
+            scored = adjust(scored, ordinary)
+    return adjust(scored, _at_approved_levels(scored, run)), explained
 
 
-def settle_at_approved_levels(
-    scored: Scored, judged: np.ndarray, window: Scans, points: Points, charts: CtCharts, least: float
-) -> None:
-    """The rolling model lags when a drift is undone or accepted. Doses at the approved level are no outliers then.
+def _stream_traits(evidence: Evidence, packs: RulePacks) -> Iterator[Adjustment]:
+    """What the whole stream showed, where that bears on the score and the event alone would show otherwise."""
+    scans = evidence.scans
+    predictions = (evidence.dose, evidence.technique, evidence.length, evidence.exam_dlp)
+    unseen = np.isin(scans.stream, scans.stream[np.any([one.own_events == 0 for one in predictions], axis=0)])
+    fixed = scans.of_stream("fixed")
+    for row in np.flatnonzero(unseen & (fixed != modulation_off(scans.events))).tolist():
+        yield Adjustment(row, "fixed_current", value=bool(fixed[row]))
 
-    While a fall is unreviewed, though, one dose at the old level is a high one.
-    """
-    levels = {key: chart.approved for key, chart in charts.streams.items() if chart.approved is not None}
-    rows = np.flatnonzero(
-        (scored.flags["residual"] | scored.flags["setting"] | scored.flags["exam_dlp"]) & ~scored.urgent
-    )
-    own, keys = judged[rows], window.streams["key"]
-    surplus = points.value[own] - keys.map(levels).to_numpy(float)[window.stream[own]]
-    room, excess = LIMIT_Z * points.sd[own], np.log(scored.ratio[rows])
-    drifting = keys.isin([key for drift in charts.drifts for key in drift.baselines]).to_numpy()[window.stream[own]]
-    lags = np.abs(excess - surplus) > LEAST_SHIFT
-    settled = lags & (np.abs(surplus) < np.maximum(room, least)) & ~(drifting & (excess > 0))
-    _rescore(scored, rows[settled], surplus[settled], room[settled], ("residual", "setting", "exam_dlp"))
-    scored.follows_drift[rows[settled]] = True
+    codes, regions = text_codes(scans.events["region"])
+    region = np.array(regions, object)[codes]
+    rows = np.flatnonzero(region != scans.of_stream("region"))
+    alone = scans.streams.iloc[scans.stream[rows]].assign(region=region[rows])
+    for row in rows[unseen[rows] | (body_parts(alone, packs) != alone["part"].to_numpy())].tolist():
+        yield Adjustment(row, "usual_region", value=scans.named("region", row))
 
 
-def settle_new_streams(scored: Scored, judged: np.ndarray, window: Scans, points: Points, least: float) -> None:
+def restore_stream_traits(scans: Scans, adjustments: list[Adjustment], packs: RulePacks) -> Scans:
+    """The streams of a few exams, as they were when the whole window was sorted."""
+    traits = {
+        "fixed": dict(zip(scans.stream.tolist(), modulation_off(scans.events).tolist(), strict=True)),
+        "region": {scans.stream[one.row]: one.value for one in adjustments if one.rule == "usual_region"},
+    }
+    traits["fixed"] |= {scans.stream[one.row]: one.value for one in adjustments if one.rule == "fixed_current"}
+    return with_traits(scans, traits, packs)
+
+
+def _usual_settings(scored: Scored) -> Iterator[Adjustment]:
+    """A setting that exam after exam keeps is the protocol's now. Only the first few are flagged for it."""
+    evidence, scans = scored.evidence, scored.evidence.scans
+    for stream in np.flatnonzero(np.bincount(scans.stream[scored.outlying]) > OWN_EVENTS).tolist():
+        rows = scans.members[stream]
+        flagged = rows[scored.outlying[rows]]
+        unusual = {name: flagged[is_unusual(evidence, name, flagged)] for name in SETTINGS}
+        if len(np.unique(np.concatenate(list(unusual.values())))) <= OWN_EVENTS:
+            continue
+        for name, own in unusual.items():
+            values = evidence.departures[name].value
+            spell = np.cumsum(np.append(True, values[rows[1:]] != values[rows[:-1]]))
+            kept_for = np.arange(len(rows)) - np.searchsorted(spell, spell)
+            usual_from = {values[row]: row for row in rows[kept_for == OWN_EVENTS][::-1]}
+            for row in own.tolist():
+                if row >= usual_from.get(values[row], math.inf):
+                    yield Adjustment(row, "usual_setting", setting=name, value=float(values[row]))
+
+
+def _new_streams(scored: Scored, run: Run) -> list[Adjustment]:
     """Once a stream that the model never saw has shown its own level, that replaces the borrowed one.
 
     Its first events stay as its parents judged them, and the comparison with its peers covers the level itself.
     """
-    borrowing = np.flatnonzero(scored.dose.judged & (scored.dose.own_events < OWN_EVENTS))
-    stream, value, streams = window.stream[judged[borrowing]], points.value[judged[borrowing]], len(window.streams)
-    surplus, room = value - group_median(stream, value, streams)[stream], LIMIT_Z * points.sd[judged[borrowing]]
-    settled = (Members(stream, streams).ranks() >= OWN_EVENTS) & (np.abs(surplus) < np.maximum(room, least))
-    settled &= scored.outlying[borrowing]
-    _rescore(scored, borrowing[settled], surplus[settled], room[settled], ("residual", "length", "exam_dlp"))
+    evidence = scored.evidence
+    rows = np.flatnonzero(evidence.dose.borrowed)
+    stream, streams = evidence.scans.stream[rows], len(evidence.scans.streams)
+    value = run.points.value[run.rows[rows]]
+    excess = value - group_median(stream, value, streams)[stream]
+    room = LIMIT_Z * run.points.sd[run.rows[rows]]
+    established = Members(stream, streams).ranks() >= OWN_EVENTS
+    chosen = scored.outlying[rows] & established & _within(excess, room, evidence.least_excess)
+    return _against_level("new_stream", evidence.scans, rows[chosen], excess[chosen], room[chosen])
 
 
-def settle_new_habits(scored: Scored) -> None:
-    """A setting that exam after exam keeps is the protocol's now. Only the first few are flagged for it."""
-    scans, unusual = scored.scans, scored.flags["setting"]
-    for stream in np.flatnonzero(np.bincount(scans.stream[unusual]) > OWN_EVENTS).tolist():
-        rows = scans.members[stream]
-        for name in (name for name, flagged in scored.unusual.items() if flagged[rows].any()):
-            values = scored.departures[name].value[rows]
-            changes = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
-            kept_for = np.arange(len(rows)) - changes[np.searchsorted(changes, np.arange(len(rows)), "right") - 1]
-            for value in np.unique(values[kept_for == OWN_EVENTS]):
-                habitual = np.maximum.accumulate((values == value) & (kept_for >= OWN_EVENTS))
-                scored.unusual[name][rows[habitual & (values == value)]] = False
-    unusual &= np.logical_or.reduce(list(scored.unusual.values()))
+def _far_above_baseline(scored: Scored, run: Run, drift: DriftExams) -> list[Adjustment]:
+    """Refits learn a rise that nobody has accepted. Three times the baseline stays urgent all the same."""
+    if drift.shift >= _URGENT_SHIFT:
+        return []  # the drift's own finding is the urgent one
+    high = np.flatnonzero(drift.during & (drift.change >= _URGENT_SHIFT))
+    _, rows, own = np.intersect1d(run.rows, drift.rows[high], assume_unique=True, return_indices=True)
+    excess, room = drift.change[high[own]], LIMIT_Z * drift.sd[high[own]]
+    hidden = scored.evidence.reference.excess[rows] < excess - LEAST_SHIFT
+    chosen = hidden & (excess > room) & ~scored.urgent[rows]
+    return _against_level("pinned_baseline", scored.evidence.scans, rows[chosen], excess[chosen], room[chosen])
 
 
-def superseded_by_drift(course: Course, least: float) -> list[str]:
-    """The causes of outliers that earlier runs raised before this drift's chart tripped, and that it explains."""
-    scans, drift = course.scans, course.drift
-    if drift.changed_s == drift.onset_s and not (scans.mask("new") & (scans.seconds <= drift.detected_s)).any():
+def _ordinary_in_drift(scored: Scored, run: Run, drift: DriftExams) -> list[Adjustment]:
+    """The flagged events that are ordinary at the level that a drift has reached."""
+    evidence, reference = scored.evidence, scored.evidence.reference
+    flagged = np.flatnonzero(scored.outlying & ~scored.urgent)
+    _, among, own = np.intersect1d(run.rows[flagged], drift.rows, assume_unique=True, return_indices=True)
+    rows, excess = flagged[among], drift.excess[own]
+    room = np.abs(np.where(excess > 0, reference.high[rows], reference.low[rows]) - reference.expected[rows])
+    chosen = drift.during[own] & _within(excess, room, evidence.least_excess)
+    for check in checks():
+        if check.raises == "outlier":
+            chosen &= ~scored.flags[check.flag][rows] | check.fits_drift(evidence, rows, drift.shift)
+    return _against_level("drift", evidence.scans, rows[chosen], excess[chosen], room[chosen])
+
+
+def _at_approved_levels(scored: Scored, run: Run) -> list[Adjustment]:
+    """The rolling model lags when a drift is undone or accepted. Doses at the approved level are no outliers then."""
+    evidence, scans = scored.evidence, scored.evidence.scans
+    rows = np.flatnonzero(scored.failing(lambda check: "approved_level" in check.waived_by) & ~scored.urgent)
+    levels = {key: chart.approved for key, chart in run.charts.streams.items() if chart.approved is not None}
+    excess = run.points.value[run.rows[rows]] - scans.streams["key"].map(levels).to_numpy(float)[scans.stream[rows]]
+    room = LIMIT_Z * run.points.sd[run.rows[rows]]
+    chosen = np.abs(evidence.reference.excess[rows] - excess) > LEAST_SHIFT
+    chosen &= _within(excess, room, evidence.least_excess)
+    # While a fall is unreviewed, one dose at the old level is a high one.
+    drifting = scans.in_streams("key", *(key for drift in run.charts.drifts for key in drift.baselines))
+    chosen &= ~(drifting[rows] & (evidence.reference.excess[rows] > 0))
+    return _against_level("approved_level", scans, rows[chosen], excess[chosen], room[chosen])
+
+
+def _within(excess: np.ndarray, room: np.ndarray, least_excess: float) -> np.ndarray:
+    return np.abs(excess) < np.maximum(room, least_excess)
+
+
+def _against_level(
+    rule: Rule, scans: Scans, rows: np.ndarray, excess: np.ndarray, room: np.ndarray
+) -> list[Adjustment]:
+    """`excess` is each dose over the level, and `room` is 3σ, both in logs."""
+    levels = zip(rows.tolist(), (scans.dose[rows] / np.exp(excess)).tolist(), np.exp(room).tolist(), strict=True)
+    return [Adjustment(row, rule, level, UNITS[scans.named("measure", row)], factor) for row, level, factor in levels]
+
+
+def superseded_by_drift(drift: DriftExams, least_excess: float) -> list[int]:
+    """The exams that earlier runs raised as outliers before this drift's chart tripped, and that it explains."""
+    scans, new = drift.scans, drift.scans.mask("new")
+    just_detected = (new & (scans.seconds <= drift.state.detected_s)).any()
+    if drift.state.changed_s == drift.state.onset_s and not just_detected:
         return []
-    earlier = np.flatnonzero((scans.seconds >= drift.changed_s) & ~scans.mask("new"))
-    flags = scans.events["flags"].iloc[earlier].astype(str)
-    outlying = flags.str.contains("|".join(MODEL_FLAGS)).to_numpy(bool)
-    ordinary = np.abs(course.surplus[earlier]) < np.maximum(LIMIT_Z * course.sd[earlier], least)
-    ordinary &= ~flags.str.contains("technique|length|repeat|limit").to_numpy(bool)
-    by_dlp = scans.of_stream("measure")[earlier] == "DLP"  # whose expected dose is not at hand
-    ratio = np.where(
-        by_dlp, np.exp(course.change[earlier]), scans.dose[earlier] / scans.numbers("expected_mgy")[earlier]
-    )
-    ordinary &= ratio < URGENT_RATIO
-    exams = scans.events["exam"].to_numpy()[earlier]
-    return [exam_cause(exam) for exam in np.setdiff1d(exams[outlying & ordinary], exams[outlying & ~ordinary])]
+    rows = np.flatnonzero((scans.seconds >= drift.state.changed_s) & ~new)
+    earlier = scans.events.iloc[rows]
+    outlying = flagged_by(earlier["flags"], lambda check: check.raises == "outlier")
+    ordinary = ~flagged_by(earlier["flags"], lambda check: check.raises and not check.withdrawn_by_drift)
+    ordinary &= _within(drift.excess[rows], LIMIT_Z * drift.sd[rows], least_excess)
+
+    # What was urgent stays. The window has no expected DLP, so the baseline stands in for that.
+    level = scans.numbers("expected_mgy")[rows]
+    for one in from_texts(earlier.get("adjustments", ())):
+        level[one.row] = one.level or level[one.row]
+    by_dlp = scans.in_streams("measure", "DLP")[rows]
+    ordinary &= np.where(by_dlp, np.exp(drift.change[rows]), scans.dose[rows] / level) < URGENT_RATIO
+    exams = earlier["exam"].to_numpy()
+    return np.setdiff1d(exams[outlying & ordinary], exams[outlying & ~ordinary]).tolist()
 
 
-def cleared_by_correction(scored: Scored) -> list[str]:
-    """The causes of exams in which a correction has left nothing that stands out."""
-    scans, exams = scored.scans, scored.scans.events["exam"].to_numpy()
-    corrected, still = exams[scans.mask("corrected") & scans.mask("new")], exams[scored.outlying | scored.limits.alert]
-    return [exam_cause(exam) for exam in np.setdiff1d(corrected, still)]
-
-
-def _rescore(scored: Scored, rows: np.ndarray, surplus: np.ndarray, room: np.ndarray, flags: tuple[str, ...]) -> None:
-    dose = scored.dose
-    dose.expected[rows] = np.log(scored.scans.dose[rows]) - surplus
-    dose.low[rows], dose.high[rows] = dose.expected[rows] - room, dose.expected[rows] + room
-    dose.z[rows] = LIMIT_Z * surplus / room
-    for name in flags:
-        scored.flags[name][rows] = False
+def cleared_by_correction(scored: Scored) -> list[int]:
+    """The exams in which a correction has left nothing that stands out."""
+    scans = scored.evidence.scans
+    exams = scans.stored_exam
+    corrected = scans.mask("corrected") & scans.mask("new")
+    return np.setdiff1d(exams[corrected], exams[scored.outlying | scored.urgent]).tolist()

@@ -111,7 +111,7 @@ class CtCharts:
 
 
 @dataclass(frozen=True)
-class Adjustment:
+class SizeCurves:
     """What the model in force makes of each stream. A stream that no model covers has NaN for σ."""
 
     term_names: tuple[str, ...]
@@ -135,13 +135,13 @@ class Points:
     sd: np.ndarray
     charted: np.ndarray  # the first event of its exam in its stream
     news: np.ndarray
-    adjustment: Adjustment
+    curves: SizeCurves
 
 
 def chart_points(scans: Scans, rows: Rows, model: CtModel, charts: CtCharts, news: np.ndarray) -> Points:
-    adjustment = _adjustment(scans.streams, rows, model)
-    slopes, sd = adjustment.slopes.copy(), adjustment.sd.copy()
-    effects = [adjustment.categories.get(key, {}) for key in scans.streams["protocol_key"].tolist()]
+    curves = _size_curves(scans.streams, rows, model)
+    slopes, sd = curves.slopes.copy(), curves.sd.copy()
+    effects = [curves.categories.get(key, {}) for key in scans.streams["protocol_key"].tolist()]
     for stream, key in enumerate(scans.streams["key"].tolist()):
         if (chart := charts.streams.get(key)) and chart.effects is not None:
             slopes[stream], sd[stream] = [chart.effects.get(name, 0.0) for name in rows.term_names], chart.sd
@@ -158,10 +158,10 @@ def chart_points(scans: Scans, rows: Rows, model: CtModel, charts: CtCharts, new
     charted = np.zeros(len(scans), bool)
     charted[order] = ~pd.Index((scans.exam * len(scans.streams) + scans.stream)[order]).duplicated()
     row_sd = sd[scans.stream, rows.spread]
-    return Points(value, row_sd, charted & np.isfinite(row_sd), news, adjustment)
+    return Points(value, row_sd, charted & np.isfinite(row_sd), news, curves)
 
 
-def _adjustment(streams: pd.DataFrame, rows: Rows, model: CtModel) -> Adjustment:
+def _size_curves(streams: pd.DataFrame, rows: Rows, model: CtModel) -> SizeCurves:
     slopes, sd = np.zeros((len(streams), len(rows.term_names))), np.full((len(streams), rows.spreads), np.nan)
     era_s = np.full(len(streams), float(LONG_AGO_S))
     categories: dict[str, dict[str, float]] = {}
@@ -177,4 +177,4 @@ def _adjustment(streams: pd.DataFrame, rows: Rows, model: CtModel) -> Adjustment
         era_s[covered] = np.where(fits.eras.offset != 0, fits.eras.until_s, LONG_AGO_S).max(axis=1, initial=LONG_AGO_S)
         for name, effect in regression.category_effects.items():
             categories.setdefault(name.partition(WITHIN)[0], {})[name] = effect
-    return Adjustment(rows.term_names, slopes, sd, era_s, categories)
+    return SizeCurves(rows.term_names, slopes, sd, era_s, categories)

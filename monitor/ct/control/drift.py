@@ -29,6 +29,14 @@ class DriftNews:
     drifts: list[Drift] = field(default_factory=list)  # those that began, ended or had new exams in this run
     folded: list[str] = field(default_factory=list)  # causes that turned out to be part of a whole scanner's
 
+    @property
+    def ended(self) -> list[Drift]:
+        return [drift for drift in self.drifts if drift.ended_s]
+
+    def recovered(self, news_s: np.ndarray) -> set[str]:
+        """A drift that began and ended within this run's exams is left out: nobody has seen it yet."""
+        return {*self.folded, *(drift.cause for drift in self.ended if drift.detected_s not in news_s)}
+
 
 def run_charts(scans: Scans, points: Points, charts: CtCharts) -> DriftNews:
     """Updates `charts` in place."""
@@ -47,7 +55,7 @@ class _ScannerRun:
     def __init__(
         self, scans: Scans, points: Points, charts: CtCharts, rows: np.ndarray, exams: Sequence, news: DriftNews
     ) -> None:
-        self.scans, self.adjustment, self.charts = scans, points.adjustment, charts
+        self.scans, self.curves, self.charts = scans, points.curves, charts
         self.rows, self.exams, self.news = rows, exams, news
         self.local, self.indices = pd.factorize(scans.stream[rows])
         own = scans.streams.iloc[self.indices]
@@ -87,10 +95,10 @@ class _ScannerRun:
         key, positions, index = self.keys[local], self.members[local], self.indices[local]
         if key not in self.charts.streams:
             # History before a lasting step is no baseline for what comes after it.
-            era_s = int(self.adjustment.era_s[index])
+            era_s = int(self.curves.era_s[index])
             settled = (self.exams.seconds[positions[positions < self.start]] >= era_s).sum() >= _LEAST_FOR_SCANNER
             self.charts.streams[key] = StreamChart(era_s if settled else LONG_AGO_S)
-        model = self.adjustment.frozen(index, self.protocol_keys[local]), self.adjustment.sd[index].tolist()
+        model = self.curves.frozen(index, self.protocol_keys[local]), self.curves.sd[index].tolist()
         self.tracks[local] = Track(key, self.charts.streams[key], self.exams, positions, model, self._open_drift(key))
         self.tracks[local].resume(self.start)
         return self.tracks[local]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -10,36 +11,47 @@ import pandas as pd
 from monitor.config.ct import CtSettings
 from monitor.ct.control.baselines import CtCharts, Points
 from monitor.ct.model.regression import Rows
-from monitor.ct.report.wording import UNITS, compared, day_of, figure
 from monitor.ct.rules import SiteRules
 from monitor.ct.size import TERMS
 from monitor.ct.streams import DAY_S, EPOCH, Scans
-from monitor.findings.figures import Chart, Series, Table
-from monitor.findings.finding import Finding
-from monitor.findings.wording import counted
 from monitor.stats.groups import Members, group_mean, group_median, group_sum
 
 _LATEST_EXAMS, _LATEST_DAYS = 200, 365
 _LEAST_EXAMS, _LEAST_NEW_EXAMS = 20, 8
-_PEER_RATIO, _ONLY_PEER_RATIO, _RENAME_RATIO = 1.3, 1.5, 1.1  # each must be passed by two standard errors
+PEER_RATIO, _ONLY_PEER_RATIO, _RENAME_RATIO = 1.3, 1.5, 1.1  # each must be passed by two standard errors
 _NEW_AFTER_DAYS = 21
 _WHOLE_SCANNER_STREAMS = 3
 
+Basis = Literal["protocol", "family", "old scanner", "old protocol"]  # what the peers are
+
 
 @dataclass(frozen=True)
-class _Excess:
+class Excess:
     stream: int
     peers: np.ndarray
     ratio: float
     margin: float  # in logs, beyond the ratio that matters
-    basis: str  # what the peers are, in words
+    basis: Basis
 
 
-def peer_findings(
+@dataclass(frozen=True)
+class AbovePeers:
+    """One stream, or several of one scanner."""
+
+    cause: str
+    excesses: list[Excess]
+    streams: pd.DataFrame  # all of them, with their levels
+
+    @property
+    def news(self) -> bool:
+        return any(self.streams["news"][one.stream] for one in self.excesses)
+
+
+def above_peers(
     scans: Scans, rows: Rows, points: Points, charts: CtCharts, site: SiteRules, settings: CtSettings
-) -> Iterator[tuple[Finding, bool]]:
-    """Each finding that holds now, and whether it has news. One that stands needs less evidence to go on."""
-    streams, ratio = _levels(scans, rows, points, charts, site), max(_PEER_RATIO, settings.min_dose_ratio)
+) -> Iterator[AbovePeers]:
+    """All that hold now. One that stands already needs less evidence to go on."""
+    streams, ratio = _levels(scans, rows, points, charts, site), max(PEER_RATIO, settings.min_dose_ratio)
     streams["new"] = _is_new(streams, scans, cut_short=len(scans) >= settings.window_events)
     standing = set(charts.standing)
     causes, scanner_causes = "ct:peer:" + streams["key"], "ct:peer:" + streams["scanner_key"]
@@ -49,11 +61,9 @@ def peer_findings(
     for cause, found in scanner_causes[sorted(excesses)].groupby(scanner_causes):
         group = [excesses[stream] for stream in found.index]
         if len(group) >= _WHOLE_SCANNER_STREAMS - (cause in standing):
-            yield _finding(str(cause), group, streams, scans), bool(streams["news"][found.index].any())
+            yield AbovePeers(str(cause), group, streams)
         else:
-            yield from (
-                (_finding(causes[one.stream], [one], streams, scans), streams["news"][one.stream]) for one in group
-            )
+            yield from (AbovePeers(causes[one.stream], [one], streams) for one in group)
 
 
 def _levels(scans: Scans, rows: Rows, points: Points, charts: CtCharts, site: SiteRules) -> pd.DataFrame:
@@ -61,10 +71,10 @@ def _levels(scans: Scans, rows: Rows, points: Points, charts: CtCharts, site: Si
     count, charted = len(scans.streams), np.flatnonzero(points.charted)
     first, last = np.zeros((2, count), np.intp)
     first[scans.stream[charted[::-1]]], last[scans.stream[charted]] = charted[::-1], charted
-    since_s = np.maximum(points.adjustment.era_s, scans.seconds[last] - _LATEST_DAYS * DAY_S)
+    since_s = np.maximum(points.curves.era_s, scans.seconds[last] - _LATEST_DAYS * DAY_S)
     recent = charted[scans.seconds[charted] >= since_s[scans.stream[charted]]][::-1]
     recent = recent[Members(scans.stream[recent], count).ranks() < _LATEST_EXAMS]
-    stream, slopes = scans.stream[recent], points.adjustment.slopes
+    stream, slopes = scans.stream[recent], points.curves.slopes
     adjusted = rows.y[recent] - sum(slopes[stream, term] * rows.terms[recent, term] for term in range(len(TERMS)))
     exams = group_sum(stream, None, count)
     today = EPOCH + timedelta(days=scans.last_day)
@@ -102,7 +112,7 @@ def _is_new(streams: pd.DataFrame, scans: Scans, cut_short: bool) -> pd.Series:
     return recent & (unseen_days >= _NEW_AFTER_DAYS) & (streams["rate"] * unseen_days >= 8)
 
 
-def _excess(table: dict[str, np.ndarray], stream: int, peers: np.ndarray, ratio: float, basis: str) -> _Excess:
+def _excess(table: dict[str, np.ndarray], stream: int, peers: np.ndarray, ratio: float, basis: Basis) -> Excess:
     """All are compared at the size of this stream's own patients."""
     at_size = table["level"][[stream, *peers]] + table["slope"][[stream, *peers]] * table["size"][stream]
     excess = at_size[0] - np.median(at_size[1:])
@@ -110,10 +120,10 @@ def _excess(table: dict[str, np.ndarray], stream: int, peers: np.ndarray, ratio:
     # Peers that differ widely among themselves set no standard.
     spread = 1.4826 * np.median(np.abs(at_size[1:] - np.median(at_size[1:])))
     margin = excess - np.sign(table["errors"][stream]) * doubt - max(np.log(ratio), 2 * spread)
-    return _Excess(stream, peers, float(np.exp(excess)), float(margin), basis)
+    return Excess(stream, peers, float(np.exp(excess)), float(margin), basis)
 
 
-def _above_peers(streams: pd.DataFrame, ratio: float) -> Iterator[_Excess]:
+def _above_peers(streams: pd.DataFrame, ratio: float) -> Iterator[Excess]:
     table = {name: streams[name].to_numpy() for name in ("level", "slope", "size", "errors", "exams", "new")}
     current = streams["comparable"] & ~streams["retired"] & (streams["last_day"] > streams["today"] - _LATEST_DAYS)
     named = streams[current & (streams["protocol"] != "")]
@@ -121,11 +131,10 @@ def _above_peers(streams: pd.DataFrame, ratio: float) -> Iterator[_Excess]:
         members = named.index.to_numpy()[group]
         for stream in members[((table["exams"] >= _LEAST_EXAMS) | table["new"])[members] & (len(members) > 1)]:
             peers = members[members != stream]
-            basis = f"the same protocol on {counted(len(peers), 'other scanner')}"
-            yield _excess(table, stream, peers, ratio if len(peers) > 1 else max(ratio, _ONLY_PEER_RATIO), basis)
+            yield _excess(table, stream, peers, ratio if len(peers) > 1 else max(ratio, _ONLY_PEER_RATIO), "protocol")
 
 
-def _above_forerunners(streams: pd.DataFrame, ratio: float) -> Iterator[_Excess]:
+def _above_forerunners(streams: pd.DataFrame, ratio: float) -> Iterator[Excess]:
     """A new stream has no baseline yet. It may be an old one under a new name, or else is held against its family."""
     table = {name: streams[name].to_numpy() for name in streams}
     began, ended, rate = table["first_day"], table["last_day"], table["rate"]
@@ -138,50 +147,9 @@ def _above_forerunners(streams: pd.DataFrame, ratio: float) -> Iterator[_Excess]
         related = kin & ((scanner == scanner[stream]) | (protocol == protocol[stream])) & (likeness < np.log(3))
         if len(forerunners := np.flatnonzero(handover & related)):
             old = forerunners[[(likeness + (protocol != protocol[stream]))[forerunners].argmin()]]
-            same = "the scanner" if protocol[old[0]] == protocol[stream] else f'"{table["protocol"][old[0]]}"'
-            yield _excess(table, stream, old, _RENAME_RATIO, f"{same}, which went out of use as it began")
+            basis: Basis = "old scanner" if protocol[old[0]] == protocol[stream] else "old protocol"
+            yield _excess(table, stream, old, _RENAME_RATIO, basis)
         elif (table["comparable"] & (protocol == protocol[stream])).sum() == 1:
             peers = np.flatnonzero(kin & table["comparable"] & ~table["retired"])
             if len(peers) >= 2 and table["level"][stream] > table["level"][peers].max():
-                yield _excess(
-                    table, stream, peers, ratio, f"{len(peers)} established protocols for the same body region"
-                )
-
-
-def _finding(cause: str, group: list[_Excess], streams: pd.DataFrame, scans: Scans) -> Finding:
-    group = sorted(group, key=lambda one: -one.margin)
-    worst, own = group[0], streams.iloc[group[0].stream]
-    ratio, measure = float(np.median([one.ratio for one in group])), f"{own['measure']}, {UNITS[own['measure']]}"
-    shown = streams.iloc[[worst.stream, *worst.peers[:11]]]
-    doses = np.exp(shown["level"] + shown["slope"] * own["size"]).tolist()
-    onset = scans.time(streams["first"][[one.stream for one in group]].min())
-    text = (
-        f"{scans.title(worst.stream)}: {compared(worst.ratio)} {worst.basis}, for patients of the same size "
-        f"({own['measure']} {figure(doses[0])} {UNITS[own['measure']]} against {figure(doses[0] / worst.ratio)}), "
-        f"across its latest {counted(int(own['exams']), 'exam')}"
-    )
-    if len(group) > 1:
-        overall = f"{len(group)} protocols are typically {compared(ratio)} their peers"
-        text = f"{own['scanner']}: {overall}. The clearest is {text}"
-    else:
-        text += f". It has been in use since at least {day_of(onset)}"
-    names = shown["scanner"] if shown["scanner"].is_unique else shown["scanner"] + " " + shown["protocol"]
-    bars = (Series("bars", "context", [*map(float, range(len(doses)))], doses),)
-    compared_rows = tuple(
-        (scans.title(one.stream), int(streams["exams"][one.stream]), one.ratio, one.basis) for one in group[:40]
-    )
-    return Finding(
-        cause=cause,
-        records="ct",
-        kind="peer",
-        summary=f"{text}.",
-        onset=onset,
-        detected_at=scans.time(streams["last"][[one.stream for one in group]].max()),
-        severity=max(float(np.log(ratio) / np.log(_PEER_RATIO)), 1.0),
-        scanner=own["scanner"],
-        protocol=own["protocol"] if len(group) == 1 else "",
-        dose_ratio=ratio,
-        advice="Compare the protocols' settings and reconstruction. Declare any rename in rules/ct/site.toml.",
-        tables=(Table(("Stream", "Exams", "Dose ÷ peers", "Compared with"), compared_rows),) if len(group) > 1 else (),
-        charts=(Chart("Dose for the same patient size", "", measure, bars, x_names=tuple(names)),),
-    )
+                yield _excess(table, stream, peers, ratio, "family")

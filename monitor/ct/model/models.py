@@ -38,6 +38,9 @@ class CtModel:
     last_case: int
 
 
+NO_MODEL = CtModel({}, {}, {}, {}, Habits((), {}), {}, {}, (), 0, -1)
+
+
 def fit(
     events: pd.DataFrame, settings: CtSettings, packs: RulePacks, previous: CtModel | None = None
 ) -> CtModel | None:
@@ -51,14 +54,15 @@ def fit(
     if not dose:
         return None
     _check(dose, rows, usable, previous)
-    whole = usable & (group_sum(exams.of_event, ~usable, len(exams.first)) == 0)[exams.of_event]
     # Where each exam is one event with only a DLP, the dose model is the exam model.
     adds_to_dose = len(exams.first) < len(scans) or (scans.streams["measure"] == "CTDIvol").any()
     return CtModel(
         dose=dose,
         technique=_fit_each(technique_rows(scans, rows), usable, 100_000, 20_000, ratio),
         length=_fit_each(length_rows(scans, rows), usable, 100_000, 10_000, ratio),
-        exam_dlp=_fit_each(exam_rows(exams, rows), whole, 100_000, 20_000, ratio) if adds_to_dose else {},
+        exam_dlp=_fit_each(exam_rows(exams, rows), exams.throughout(usable), 100_000, 20_000, ratio)
+        if adds_to_dose
+        else {},
         habits=learn_habits(scans, sizes.size_class, exams, usable),
         hats=fit_hats(scans, rows, usable),
         most_current_ma=_tube_limits(scans, usable),

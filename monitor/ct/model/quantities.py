@@ -34,6 +34,18 @@ class Exams:
     acquisitions: np.ndarray  # not counting stationary scans, such as bolus tracking
     dlp_mgycm: np.ndarray  # NaN when none of its events has one
 
+    def first_of(self, row: int) -> int:
+        return int(self.first[self.of_event[row]])
+
+    def throughout(self, holds: np.ndarray) -> np.ndarray:
+        """For each event, whether this holds for all of its exam."""
+        return (group_sum(self.of_event, ~holds, len(self.first)) == 0)[self.of_event]
+
+    def at_last_scan(self, at_first: np.ndarray) -> np.ndarray:
+        moved = np.zeros_like(at_first)
+        moved[self.last] = at_first[self.first]
+        return moved
+
 
 def group_exams(scans: Scans) -> Exams:
     protocol = pd.factorize(scans.streams["scanner_key"] + "|" + scans.streams["protocol_name"])[0]
@@ -101,17 +113,12 @@ def technique_rows(scans: Scans, dose: Rows) -> Rows:
     )
 
 
-def scan_length_mm(scans: Scans) -> np.ndarray:
-    recorded = scans.positive("scan_length_mm")
-    return np.where(recorded > 0, recorded, 10 * scans.positive("dlp_mgycm") / scans.positive("ctdivol_mgy"))
-
-
 def length_rows(scans: Scans, dose: Rows) -> Rows:
     # A length worked out from the DLP includes over-ranging, so it has an offset of its own.
     derived = Category(
         np.isnan(scans.positive("scan_length_mm")).astype(np.int8), ["length recorded", "length from DLP"]
     )
-    return replace(dose, y=np.log(scan_length_mm(scans)), local_terms=1, categories=(*dose.categories, derived))
+    return replace(dose, y=np.log(scans.length_mm), local_terms=1, categories=(*dose.categories, derived))
 
 
 def exam_rows(exams: Exams, dose: Rows) -> Rows:

@@ -1,6 +1,7 @@
 """A fitted regression of one log quantity, such as dose, on a few terms, with a level and a σ for each stream."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -141,26 +142,40 @@ class Parents:
 
 @dataclass(frozen=True)
 class Prediction:
-    """In logs. `low` and `high` are where z is ∓3."""
+    """In logs. `low` and `high` are where z is ∓3, and `excess` is the recorded value less the expected."""
 
     expected: np.ndarray
     low: np.ndarray
     high: np.ndarray
+    excess: np.ndarray
     z: np.ndarray
-    own_events: np.ndarray
-
-    @property
-    def judged(self) -> np.ndarray:
-        return np.isfinite(self.z)
+    own_events: np.ndarray  # that the fit had from the row's stream; -1 where no regression applies
 
     @classmethod
     def blank(cls, rows: int) -> Self:
-        expected, low, high, z = np.full((4, rows), np.nan)
-        return cls(expected, low, high, z, np.zeros(rows, np.int32))
+        expected, low, high, excess, z = np.full((5, rows), np.nan)
+        return cls(expected, low, high, excess, z, np.full(rows, -1, np.int32))
+
+    @cached_property
+    def judged(self) -> np.ndarray:
+        return np.isfinite(self.z)
+
+    @cached_property
+    def borrowed(self) -> np.ndarray:
+        return self.judged & (self.own_events < OWN_EVENTS)
+
+    def is_off(self, least_excess: float) -> np.ndarray:
+        return (np.abs(self.z) > LIMIT_Z) & (np.abs(self.excess) >= least_excess)
+
+    def band(self, least_excess: float, rows: int | slice = slice(None)) -> list[np.ndarray]:
+        """Low, expected and high: a value outside is off."""
+        expected = self.expected[rows]
+        low = np.minimum(self.low[rows], expected - least_excess)
+        return [low, expected, np.maximum(self.high[rows], expected + least_excess)]
 
     def fill(self, rows: np.ndarray, part: Self) -> None:
-        for name, values in vars(part).items():
-            getattr(self, name)[rows] = values
+        for field in fields(self):
+            getattr(self, field.name)[rows] = getattr(part, field.name)
 
 
 @dataclass(frozen=True)
@@ -213,6 +228,7 @@ class Regression:
             expected,
             expected - np.minimum(sd * t_equivalent(stretched(LIMIT_Z, low), deleted.dof), _ABSURD),
             expected + np.minimum(sd * t_equivalent(stretched(LIMIT_Z, high), deleted.dof), _ABSURD),
+            rows.y - expected,
             unstretched(normal_equivalent(deleted.residual / sd, deleted.dof), low, high),
             own_events,
         )

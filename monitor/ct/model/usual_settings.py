@@ -7,7 +7,7 @@ import pandas as pd
 
 from monitor.ct.model.quantities import KVP_EXPONENT, Exams
 from monitor.ct.size import LARGE, MEDIUM, SIZE_CLASSES, UNKNOWN, VERY_LARGE
-from monitor.ct.streams import Scans, is_unmodulated, text_codes
+from monitor.ct.streams import Scans, modulation_off, text_codes
 from monitor.stats.groups import group_mode, group_sum
 
 
@@ -102,7 +102,8 @@ def setting_values(scans: Scans, name: str) -> np.ndarray:
     if name != "modulation":
         return scans.positive(name)
     codes, names = text_codes(scans.events[name])
-    return np.array([OFF if is_unmodulated(text) else ON if text else np.nan for text in names])[codes]
+    recorded = (np.array(names) != "")[codes]
+    return np.select([modulation_off(scans.events), recorded], [OFF, ON], np.nan)
 
 
 def acquisition_counts(scans: Scans, exams: Exams) -> np.ndarray:

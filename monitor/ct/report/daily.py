@@ -1,15 +1,18 @@
 """The CT parts of the full report, and a stream's control charts."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
+from monitor.ct.checks.evidence import Evidence
 from monitor.ct.checks.scoring import Scored
 from monitor.ct.control.baselines import CtCharts, Points, chart_points
 from monitor.ct.control.tracks import LEAST_BASELINE_EXAMS
-from monitor.ct.model.models import CtModel
+from monitor.ct.model.models import LEAST_EVENTS, CtModel
 from monitor.ct.model.quantities import dose_rows
-from monitor.ct.model.regression import OWN_EVENTS
-from monitor.ct.report.wording import listed
+from monitor.ct.report.reference_levels import reference_section
+from monitor.ct.report.wording import exam_points, listed
 from monitor.ct.rules import plain
 from monitor.ct.size import MEASURES, patient_sizes
 from monitor.ct.streams import Scans, sort_into_streams
@@ -19,54 +22,58 @@ from monitor.findings.wording import counted
 from monitor.rulepacks import RulePacks
 from monitor.stats.control_charts import DECISION_LIMIT, clipped_mean, cusum, ewma, individuals_limit, widened_allowance
 
+NO_MODEL_NOTE = f"There is no CT model yet, so only limits were checked. It needs {LEAST_EVENTS} usable events."
 _LISTED = 50
 _CHARTED_EXAMS = 300
 
 
-def uncovered(scored: Scored, new: np.ndarray) -> int:
-    return int((new & ~scored.dose.judged & ~scored.limits.covered).sum())
+def sections(scored: Scored, window: Scans, model: CtModel, packs: RulePacks) -> Iterator[Section]:
+    if len(scored.evidence.scans):
+        yield _coverage_section(scored)
+        yield _leverage_section(scored.evidence)
+        yield reference_section(window, packs)
+    if model.dose:
+        yield _model_section(model)
 
 
-def coverage_section(scored: Scored, new: np.ndarray) -> Section:
-    modelled = new & scored.dose.judged
-    rows = [
-        (f"Modelled from {name}", int((modelled & (scored.sizes.measure == code)).sum()))
-        for code, name in enumerate(MEASURES)
-    ]
-    rows += [
+def uncovered(evidence: Evidence) -> int:
+    return int((evidence.scans.mask("new") & ~evidence.dose.judged & ~evidence.limits.covered).sum())
+
+
+def _coverage_section(scored: Scored) -> Section:
+    evidence, modelled = scored.evidence, scored.evidence.dose.judged
+    new = evidence.scans.mask("new")
+    ways = {f"Modelled from {name}": modelled & (evidence.sizes.measure == code) for code, name in enumerate(MEASURES)}
+    ways |= {
+        "Of those, borrowing from similar protocols and scanners": evidence.dose.borrowed,
+        "Of those, also checked against their own technique": modelled & evidence.technique.judged,
+        "Checked against limits only": ~modelled & evidence.limits.covered,
+        "Covered by no model and no limit but the alert value": ~modelled & ~evidence.limits.covered,
+    }
+
+    def counts(heading: str, masks: dict[str, np.ndarray]) -> Table:
+        return Table((heading, "Events"), tuple((name, int((mask & new).sum())) for name, mask in masks.items()))
+
+    return Section("CT coverage", tables=(counts("How events were judged", ways), counts("Flag", scored.flags)))
+
+
+def _leverage_section(evidence: Evidence) -> Section:
+    scans = evidence.scans
+    rows = np.flatnonzero(scans.mask("new") & evidence.high_leverage & evidence.dose.judged)
+    shown = rows[np.argsort(-evidence.leverage[rows])][:_LISTED]
+    cells = tuple(
         (
-            "Of those, borrowing from similar protocols and scanners",
-            int((modelled & (scored.dose.own_events < OWN_EVENTS)).sum()),
-        ),
-        ("Of those, also checked against their own technique", int((modelled & np.isfinite(scored.misfit)).sum())),
-        ("Checked against limits only", int((new & ~modelled & scored.limits.covered).sum())),
-        ("Covered by no model and no limit but the alert value", uncovered(scored, new)),
-    ]
-    flags = tuple((name, int((flagged & new).sum())) for name, flagged in scored.flags.items())
-    return Section(
-        "CT coverage",
-        tables=(Table(("How events were judged", "Events"), tuple(rows)), Table(("Flag", "Events"), flags)),
+            case_label(scans.case[row]),
+            scans.title(scans.stream[row]),
+            MEASURES[evidence.sizes.measure[row]],
+            float(evidence.ratio[row]),
+            float(evidence.leverage[row]),
+        )
+        for row in shown
     )
-
-
-def leverage_section(scored: Scored, new: np.ndarray) -> Section:
-    rows = np.flatnonzero(new & scored.flags["leverage"])
-    shown = rows[np.argsort(-scored.leverage[rows])][:_LISTED]
-    scans, ratio = scored.scans, scored.ratio
-    table = Table(
-        ("Case", "Stream", "Judged from", "Dose ÷ expected", "Leverage"),
-        tuple(
-            (
-                case_label(scans.case[row]),
-                scans.title(scans.stream[row]),
-                MEASURES[scored.sizes.measure[row]],
-                float(ratio[row]),
-                float(scored.leverage[row]),
-            )
-            for row in shown
-        ),
-        f"The {_LISTED} highest" if len(rows) > _LISTED else "",
-    )
+    columns = ("Case", "Stream", "Judged from", "Dose ÷ expected", "Leverage")
+    caption = f"The {_LISTED} highest" if len(rows) > _LISTED else ""
+    table = Table(columns, cells, caption, tuple(scans.case[shown].tolist()))
     text = (
         f"{counted(len(rows), 'event')} with high leverage. These patients are unlike most, or their size was "
         "mistyped, so the model cannot judge them well and its limits are wider. That says nothing about their doses."
@@ -74,7 +81,7 @@ def leverage_section(scored: Scored, new: np.ndarray) -> Section:
     return Section("CT: unusual patients", text, (table,) if len(rows) else ())
 
 
-def model_section(model: CtModel) -> Section:
+def _model_section(model: CtModel) -> Section:
     fitted = {
         "Expected dose": model.dose,
         "Technique": model.technique,
@@ -165,7 +172,7 @@ def _three_charts(scans: Scans, points: Points, rows: np.ndarray, centre: float,
             "each exam",
             "σ from the baseline",
             individuals_limit(exams),
-            Series("points", "context", days, listed(z)),
-            Series("points", "observed", listed(scans.day[rows][beyond]), listed(z[beyond])),
+            exam_points("context", scans, rows, z),
+            exam_points("observed", scans, rows[beyond], z[beyond]),
         ),
     ]

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from monitor.ct.checks.scoring import flagged_by
 from monitor.ct.control.comparison import compare_doses
 from monitor.ct.report.reference_levels import TITLE, benchmarks, reference_section
-from monitor.ct.report.wording import UNITS, figure, listed
+from monitor.ct.report.wording import SIZE_AXES, dose_axis, figure, listed
 from monitor.ct.size import UNMEASURED, Sizes, measurements, patient_sizes
-from monitor.ct.streams import Scans, sort_into_streams
+from monitor.ct.streams import UNITS, Scans, sort_into_streams
 from monitor.findings.agenda import Topic
 from monitor.findings.figures import Chart, Section, Series, Table
 from monitor.findings.wording import counted
@@ -26,7 +27,6 @@ MOST_COMPARED = 1500  # events of one protocol
 NOTABLE_RATIO, LISTED_DIFFERENCES = 1.1, 30
 COLUMNS = ("Protocol", "Scanner", "Events", "Q1", "Median", "Q3", "Expected range", "Benchmark", "Flagged")
 THIN_COLUMNS, LEAST_FOR_QUARTILES = (0, 1, 2, 4, 6, 8), 5
-SIZE_AXES = {"diameter_cm": "Diameter, cm", "weight_kg": "Weight, kg"}
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def _dose_section(scans: Scans, levels: pd.DataFrame) -> Section:
     bands = {
         end: np.where(by_dlp, scans.numbers(f"{end}_dlp_mgycm"), scans.numbers(f"{end}_mgy")) for end in ("low", "high")
     }
-    flagged = ~scans.events["flags"].isin(("", "leverage")).to_numpy()
+    flagged = flagged_by(scans.events["flags"], lambda check: check.raises)
     groups = pd.DataFrame({"dose": scans.dose, "flagged": flagged, **bands}).groupby(scans.stream)
     quartiles = groups["dose"].quantile(np.array([0.25, 0.5, 0.75])).unstack()
     summary = groups.agg(
@@ -76,7 +76,7 @@ def _dose_section(scans: Scans, levels: pd.DataFrame) -> Section:
     tables = []
     for measure, cells_of in rows.items():
         ordered = sorted(cells_of, key=lambda row: (str(row[0]).casefold(), row[1]))
-        caption = f"{measure}, {UNITS[measure]}"
+        caption = dose_axis(measure)
         thin = tuple(tuple(row[n] for n in THIN_COLUMNS) for row in ordered if row[2] < LEAST_FOR_QUARTILES)
         tables.append(Table(COLUMNS, tuple(row for row in ordered if row[2] >= LEAST_FOR_QUARTILES), caption))
         tables.append(
@@ -127,7 +127,7 @@ def _size_chart(scans: Scans, rows: np.ndarray, sizes: dict[str, np.ndarray]) ->
     return Chart(
         _names(scans, scans.stream[rows[0]])[0],
         SIZE_AXES[axis],
-        f"{measure}, {UNITS[measure]}",
+        dose_axis(measure),
         tuple(series),
         y_scale="log",
     )

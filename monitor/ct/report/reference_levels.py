@@ -4,9 +4,8 @@ import pandas as pd
 
 from monitor.ct import rules
 from monitor.ct.model.quantities import group_exams
-from monitor.ct.report.wording import UNITS
 from monitor.ct.rules import found
-from monitor.ct.streams import Scans
+from monitor.ct.streams import UNITS, Scans
 from monitor.findings.figures import Cell, Section, Table
 from monitor.rulepacks import RulePacks
 from monitor.stats.groups import group_median, group_sum

@@ -9,6 +9,7 @@ import pandas as pd
 
 from monitor.config.ct import CtSettings
 from monitor.ct.assess import assess, rescore
+from monitor.ct.checks.scoring import flagged_by
 from monitor.ct.model.models import CtModel, fit
 from monitor.ct.model.quantities import KVP_EXPONENT
 from monitor.ct.streams import sort_into_streams
@@ -77,8 +78,14 @@ def replay(events: pd.DataFrame, settings: CtSettings, packs: RulePacks) -> Iter
 
 def default_flags(period: Period, settings: CtSettings, packs: RulePacks) -> Callable[[pd.DataFrame], np.ndarray]:
     def flagged(events: pd.DataFrame) -> np.ndarray:
-        scores = rescore(events, period.model, learnt=False, settings=settings, packs=packs)
-        return scores["flags"].str.contains("residual|technique|setting").to_numpy(bool)
+        scores = rescore(
+            events.drop(columns="adjustments", errors="ignore"),
+            period.model,
+            learnt=False,
+            settings=settings,
+            packs=packs,
+        )
+        return flagged_by(scores["flags"], lambda check: check.of_dose)
 
     return flagged
 

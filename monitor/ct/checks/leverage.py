@@ -1,0 +1,26 @@
+"""The patient is unlike the rest. That says nothing about the dose, so it raises no finding."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from monitor.ct.checks.base import LAST, CtCheck, Failure
+from monitor.ct.checks.evidence import Evidence
+
+
+class Leverage(CtCheck):
+    flag = "leverage"
+    tier = "model"
+    rank = 20
+    sentence_rank = advice_rank = LAST
+    scope = "worst scan"
+    raises = ""
+
+    def test(self, evidence: Evidence) -> np.ndarray:
+        return evidence.high_leverage & evidence.dose.judged
+
+    def sentences(self, failure: Failure) -> Iterator[str]:
+        yield "this patient is unlike most in size or age, so the expected dose is less certain"
+
+
+CHECK = Leverage()
