@@ -8,9 +8,10 @@ import numpy as np
 
 from monitor.kinds.plans.plan_files import read_plan_files
 from monitor.plans.model.dvh_pca.limits import fit_dvh_model
+from monitor.plans.model.predictor import BAND_SDS
 from monitor.plans.model.voxel_regression.features import sample_plan
 from monitor.plans.model.voxel_regression.regressors import METHODS
-from monitor.plans.validation.papers import cross_validate
+from monitor.plans.validation.voxel_paper import cross_validate
 from monitor.rulepacks import RulePacks
 
 DRAWS = 20
@@ -21,10 +22,11 @@ def load(folder):
 
 
 def figures(plans):
-    organs = [score for plan in plans for score in plan.values() if score.mean_gy is not None]
+    organs = [score for plan in plans for score in plan.values() if score.studentized is not None]
+    errors_gy = np.array([abs(score.mean_gy - score.expected.mean_gy) for score in organs])
     return (
-        np.mean([abs(score.mean_gy - score.expected.mean_gy) for score in organs]),
-        np.mean([score.low_gy <= score.mean_gy <= score.high_gy for score in organs]),
+        errors_gy.mean(),
+        np.mean(errors_gy <= [BAND_SDS * score.mean_sd_gy for score in organs]),
         np.mean([any(score.unusual for score in plan.values()) for plan in plans]),
         np.mean([any(score.poorly_spared for score in plan.values()) for plan in plans]),
     )
@@ -51,8 +53,8 @@ def main(training, validation):
         show(f"{count} plans, highest", *np.max(draws, axis=0))
     samples = [sample_plan(record) for record in records]
     for method, name in METHODS.items():
-        errors = [(error.rmse_gy, error.dvh_difference) for error in cross_validate(samples, method)]
-        print("{}: RMSE {:.2f} Gy, DVH difference {:.1f}%".format(name, *np.mean(errors, axis=0)))
+        errors = cross_validate(samples, method).mean()
+        print(f"{name}: RMSE {errors.rmse_gy:.2f} Gy, DVH difference {errors.dvh_difference:.1f}%")
 
 
 if __name__ == "__main__":

@@ -6,13 +6,7 @@ import numpy as np
 
 from monitor.demo.plan_simulator import simulate_record
 from monitor.plans.model.dvh_pca.table import organ_table
-from monitor.plans.validation.dvh_paper import (
-    ADDED,
-    GROUP_PLANS,
-    contamination,
-    leverage_separation,
-    residual_separation,
-)
+from monitor.plans.validation.dvh_paper import ADDED, GROUP_PLANS, contamination, first_harmful, separation
 
 DRAWS = 5
 GROUPS = {
@@ -50,13 +44,14 @@ def report(draws):
     for organ in ("Bladder", "Rectum"):
         for own, other in (("bed", "nodes"), ("nodes", "bed"), ("gland", "arcs")):
             pairs = [(organ_table(draw[own], organ), organ_table(draw[other], organ)) for draw in draws]
-            separate, added = (residual_separation, range(1, 11)) if other == "arcs" else (leverage_separation, ADDED)
-            found, harm = [separate(*pair) for pair in pairs], [contamination(*pair, added) for pair in pairs]
-            inlier, outlier, auc = np.mean([(f.inliers.mean(), f.outliers.mean(), f.auc) for f in found], axis=0)
-            clean, *_, spoilt = np.mean([result.wsar for result in harm], axis=(0, 1))
+            diagnostic, added = ("studentized", range(1, 11)) if other == "arcs" else ("leverage", ADDED)
+            found = [separation(*pair, diagnostic) for pair in pairs]
+            harm = [contamination(*pair, added) for pair in pairs]
+            inlier, outlier, auc = np.mean([(f.inliers.mean(), f.outliers.mean(), f.roc()[0]) for f in found], axis=0)
+            clean, *_, spoilt = np.mean([list(errors.values()) for errors in harm], axis=(0, 2))
             print(
                 f"{organ}, {other} into {own}: inliers {inlier:.2f}, outliers {outlier:.2f}, AUC {auc:.2f}; "
-                f"WSAR {clean:.2f} to {spoilt:.2f}, harmful from {[result.first_harmful for result in harm]}"
+                f"WSAR {clean:.2f} to {spoilt:.2f}, harmful from {[first_harmful(errors) for errors in harm]}"
             )
 
 

@@ -27,8 +27,9 @@ from monitor.plans.checks.excess import excesses
 from monitor.plans.dvh import dvh_of_samples
 from monitor.plans.metrics import doses_at
 from monitor.plans.model.network import voxel_model
-from monitor.plans.model.stream_model import fit, stream_of
+from monitor.plans.model.stream_model import fit
 from monitor.plans.profiles import MEAN
+from monitor.plans.streams import stream_of
 from monitor.rulepacks import RulePacks
 from monitor.store.packing import pack
 

@@ -8,6 +8,7 @@ from monitor.plans.dvh import dvh_of_samples
 from monitor.plans.model.dvh_pca.limits import DvhModel, fit_dvh_model, fitting_streams
 from monitor.plans.model.dvh_pca.organ import fit_organ
 from monitor.plans.model.dvh_pca.table import organ_table
+from monitor.plans.model.predictor import BAND_SDS
 from monitor.store.packing import pack, unpack
 from tests.plans.cohorts import cohort, plan
 
@@ -17,29 +18,33 @@ def model():
     return fit_dvh_model(cohort("prostate", 37))
 
 
+@pytest.fixture(scope="module")
+def new_scores(model):
+    return [model.score(record) for record in cohort("prostate", 40, first=100)]
+
+
 def flags(scores):
     return {(organ, flag) for organ, s in scores.items() for flag in ("unusual", "poorly_spared") if getattr(s, flag)}
 
 
-def test_new_plans_are_predicted_from_their_anatomy(model):
-    scores = [model.score(record)["Bladder"] for record in cohort("prostate", 40, first=100)]
-    planned, expected = np.array([(score.mean_gy, score.expected.mean_gy) for score in scores]).T
+def test_new_plans_are_predicted_from_their_anatomy(new_scores):
+    planned = np.array([record.dvhs["Bladder"].mean_gy for record in cohort("prostate", 40, first=100)])
+    expected, sds = np.transpose([(s["Bladder"].expected.mean_gy, s["Bladder"].mean_sd_gy) for s in new_scores])
     assert np.abs(planned - expected).mean() < 0.25 * planned.std()
-    assert np.mean([score.low_gy <= score.mean_gy <= score.high_gy for score in scores]) >= 0.85
+    assert np.mean(np.abs(planned - expected) <= BAND_SDS * sds) >= 0.85
 
 
-def test_ordinary_plans_are_seldom_flagged(model):
-    assert sum(bool(flags(model.score(record))) for record in cohort("prostate", 40, first=100)) <= 2
+def test_ordinary_plans_are_seldom_flagged(new_scores):
+    assert sum(bool(flags(scores)) for scores in new_scores) <= 2
 
 
 def test_a_poorly_spared_organ_is_flagged_and_lies_above_its_band(model):
     record = plan("prostate", 100, "poor_sparing")
     scores = model.score(record)
     assert flags(scores) == {("Rectum", "poorly_spared")}
-    low, high = scores["Rectum"].band()
-    assert np.all(low.fraction <= high.fraction)
-    assert np.all(np.diff(low.fraction) <= 0) and np.all(np.diff(high.fraction) <= 0)
-    assert high.mean_gy < record.dvhs["Rectum"].mean_gy
+    rectum = scores["Rectum"]
+    assert np.all(np.diff(rectum.expected.fraction) <= 0)
+    assert rectum.expected.mean_gy + BAND_SDS * rectum.mean_sd_gy < record.dvhs["Rectum"].mean_gy
 
 
 def test_unusual_anatomy_names_its_feature_and_is_never_called_poor(model):
@@ -74,13 +79,13 @@ def test_diagnostics_of_the_first_component_match_statsmodels():
     x = organ.features.of(table)[:, organ.regressions[0].columns]
     theirs = sm.OLS(organ.dvh.scores(table.curves)[:, 0], sm.add_constant(x)).fit().get_influence()
     np.testing.assert_allclose(organ.influence(table).studentized, theirs.resid_studentized_external)
-    np.testing.assert_allclose(organ.hat(organ.features.of(table)), theirs.hat_matrix_diag)
+    np.testing.assert_allclose(organ.diagnose(organ.features.of(table), table.curves)[0], theirs.hat_matrix_diag)
 
 
 def test_the_expected_dvh_ignores_the_plans_own_dose_and_scales_with_its_prescription(model):
     record = plan("prostate", 100)
     undosed = model.score(replace(record, dvhs={}, prescription_gy=39.0))["Rectum"]
-    assert undosed.studentized is None and undosed.mean_gy is None
+    assert undosed.studentized is None and np.isnan(undosed.mean_gy)
     assert undosed.expected.mean_gy == pytest.approx(model.score(record)["Rectum"].expected.mean_gy / 2)
 
 

@@ -3,9 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
+from sklearn.linear_model import QuantileRegressor
 
 from monitor.plans.metrics import evaluate
-from monitor.plans.model.lung_bound import fit_lung_bound, near_fraction
+from monitor.plans.model.lung_bound import fit_lung_bound, metric_values, read_lungs
 from monitor.plans.records import DTH_EDGES_MM, Dvh, OrganGeometry, PlanRecord, Target, TargetRelation
 from tests.plans.cohorts import cohort, plan
 
@@ -36,6 +37,12 @@ def test_the_planted_lines_are_recovered_across_prescriptions(bound):
     assert bound.line("V20Gy", 55) == pytest.approx((50, 2), abs=1)
 
 
+def test_the_line_is_the_quantile_regression(bound):
+    theirs = QuantileRegressor(quantile=0.1, alpha=0)
+    theirs.fit(bound.near_fractions[:, None], metric_values(bound.curves, "V20Gy", 60))
+    assert bound.line("V20Gy", 60) == pytest.approx((*theirs.coef_, theirs.intercept_))
+
+
 def test_room_is_the_planted_excess(bound):
     poor, best = planted(0.4, 0.1), planted(0.4, 0)
     mean_gap_gy = poor.dvhs["Lungs-GTV"].mean_gy - best.dvhs["Lungs-GTV"].mean_gy
@@ -61,7 +68,8 @@ def test_the_near_fraction_is_the_share_of_lung_within_5_cm():
     record = plan("lung", 0)
     lungs, target = (np.argwhere(record.voxels.mask(n)) * record.voxels.grid.spacing_mm for n in ("Lungs", "PTV_High"))
     from_centres_mm = KDTree(target).query(lungs[::7])[0]
-    assert near_fraction(record, "Lungs") == pytest.approx(np.mean(from_centres_mm - 2 <= 50), abs=0.01)
+    _, _, near, _ = read_lungs(record)
+    assert near == pytest.approx(np.mean(from_centres_mm - 2 <= 50), abs=0.01)
 
 
 def test_other_sites_and_small_streams_have_no_bound(bound):

@@ -23,7 +23,7 @@ def test_the_workflow_names_outliers_thresholds_and_room(tmp_path):
         "lung": cases([plan("lung", 100, "poor_sparing"), *cohort("lung", 15)], ["Lungs"]),
         "new": cases(cohort("prostate_bed", 3), ["Bladder"]),
     }
-    sections = {section.title: section for section in paper_sections(streams)}
+    sections = {section.title: section for section in paper_sections(streams, {})}
     outliers = {row[0]: row for row in sections["gland: cleaning the DVH model"].tables[1].rows}
     assert (outliers["C-000000"][2], outliers["C-000000"][-1]) == ("geometric", "nodes")
     assert outliers["C-000001"][2] == "dosimetric"

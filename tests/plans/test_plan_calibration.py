@@ -2,16 +2,17 @@ import numpy as np
 import pytest
 
 from monitor.plans.model.calibration import calibrate, standing_out
-from monitor.plans.profiles import MEAN, METRICS
+from monitor.plans.profiles import MEAN
 
 ORGANS, SD = 6, 0.03
+METRICS = 4  # the mean, the near maximum and a short curve
 
 
 def draw(rng, plans):
     """Predictions that are right but for a bias, with errors that a plan's organs partly share."""
-    predicted = np.repeat(rng.uniform(0.3, 0.6, (plans, ORGANS, 1)), len(METRICS), axis=2)
+    predicted = np.repeat(rng.uniform(0.3, 0.6, (plans, ORGANS, 1)), METRICS, axis=2)
     predicted[..., 1] += 0.3
-    shared, own = rng.normal(size=(plans, 1, len(METRICS))), rng.normal(size=predicted.shape)
+    shared, own = rng.normal(size=(plans, 1, METRICS)), rng.normal(size=predicted.shape)
     return predicted + 0.02 + SD * (0.6 * shared + 0.8 * own), predicted
 
 
@@ -21,8 +22,8 @@ def fitted(planned, predicted):
 
 def flagged(calibration, planned, predicted):
     expected = calibration.correct(predicted, predicted)
-    strain = standing_out((planned - expected) / calibration.sd(expected), calibration.correlation)
-    return (strain > calibration.limits).any(axis=(1, 2)).mean()
+    z = standing_out((planned - expected) / calibration.sd(expected), calibration.correlation)
+    return (z > calibration.limits).any(axis=(1, 2)).mean()
 
 
 def test_it_recovers_the_bias_the_spread_and_the_correlation():

@@ -5,16 +5,28 @@ import pytest
 from sklearn.svm import NuSVR
 
 from monitor.errors import FitError, Rejected
+from monitor.plans.model.voxel_regression import regressors
 from monitor.plans.model.voxel_regression.features import VoxelFeatures, sample_plan
-from monitor.plans.model.voxel_regression.regressors import PublishedModel, fit_published, fit_svdl, fit_svr
-from monitor.plans.validation.papers import organ_error
+from monitor.plans.model.voxel_regression.regressors import PublishedModel, Scaling, fit_samples, fit_svdl, fit_svr
+from monitor.plans.validation.voxel_paper import organ_error
 from monitor.store.packing import pack, unpack
 from tests.plans.cohorts import cohort, plan
 
 
+def fit_published(records, method):
+    return fit_samples([sample_plan(record) for record in records], method)
+
+
+@pytest.fixture(scope="module")
+def samples():
+    return [sample_plan(record) for record in cohort("prostate_nodes", 8)]
+
+
 @pytest.mark.parametrize(("method", "components"), [("svdl", None), ("spectral", None), ("spectral", 20), ("svr", 20)])
-def test_a_stored_model_predicts_a_new_patient_from_contours_alone(method, components):
-    model = unpack(pack(fit_published(cohort("prostate_nodes", 8), method, components)), PublishedModel)
+def test_a_stored_model_predicts_a_new_patient_from_contours_alone(samples, method, components, monkeypatch):
+    monkeypatch.setitem(regressors.FIT_VOXELS, "svr", 500)
+    monkeypatch.setitem(regressors.TUNING_VOXELS, "svr", 150)
+    model = unpack(pack(fit_samples(samples, method, components)), PublishedModel)
     record = plan("prostate_nodes", 100)
     dose_gy = model.predict(replace(record, dvhs={}, voxels=replace(record.voxels, dose_cgy=None)))
     for name, dvh in record.dvhs.items():
@@ -22,6 +34,14 @@ def test_a_stored_model_predicts_a_new_patient_from_contours_alone(method, compo
     body = record.voxels.mask("Body")
     planned_gy = record.voxels.dose_gy()[body]
     assert np.var(dose_gy[body] - planned_gy) < 0.25 * planned_gy.var()
+
+
+def test_a_fold_fits_only_the_groups_that_it_needs_and_predicts_them_alike(samples):
+    groups = [("Bladder", True), ("Heart", False)]
+    whole, part = fit_samples(samples, "svdl"), fit_samples(samples, "svdl", only_for=groups)
+    assert (list(part.in_beam), list(part.out_of_beam)) == (["Bladder"], ["Body"])
+    x = samples[0]["Body", True].x
+    assert all(np.array_equal(part.relative_dose(group, x), whole.relative_dose(group, x)) for group in groups)
 
 
 def test_svdl_takes_the_median_at_each_distance():
@@ -35,15 +55,15 @@ def test_stored_support_vectors_predict_as_libsvm_does():
     y = np.sin(x[:, 0]) + x[:, 1] ** 2
     scaled = (x - x.mean(axis=0)) / x.std(axis=0)
     theirs = NuSVR(nu=0.5, C=1, gamma=0.1).fit(scaled, y).predict(scaled)
-    np.testing.assert_allclose(fit_svr(x, y, 1.0, 0.1).predict(x), theirs, atol=0.01)
+    np.testing.assert_allclose(fit_svr(Scaling.fit(x, None), x, y, 1.0, 0.1).predict(x), theirs, atol=0.01)
 
 
 def test_only_coplanar_plans_have_voxels_out_of_the_beam():
     record = plan("prostate", 0)
-    bladder = {sample.in_beam: sample for sample in sample_plan(record) if sample.structure == "Bladder"}
+    bladder = {in_beam: sample for (name, in_beam), sample in sample_plan(record).items() if name == "Bladder"}
     assert bladder[True].x.shape[1] == 28
     assert bladder[True].relative_dose.mean() > 3 * bladder[False].relative_dose.mean()
-    assert all(group.in_beam for group in VoxelFeatures(replace(record, beam_directions=((0.6, 0.8, 0.0),))).groups())
+    assert all(in_beam for _, in_beam in VoxelFeatures(replace(record, beam_directions=((0.6, 0.8, 0.0),))).groups())
 
 
 def test_an_organ_new_to_the_model_is_predicted_as_unnamed_tissue():
@@ -62,6 +82,6 @@ def test_plans_without_voxels_get_a_clear_error():
 
 def test_swapped_voxels_have_an_error_but_the_same_dvh():
     doses_gy, weights = np.array([10.0, 40.0]), np.ones(2)
-    swapped = organ_error("Rectum", doses_gy, doses_gy[::-1], weights)
-    assert (swapped.rmse_gy, swapped.dvh_difference) == (30, 0)
-    assert organ_error("Rectum", doses_gy, doses_gy + 10, weights).dvh_difference == pytest.approx(20, abs=0.05)
+    assert organ_error(doses_gy, doses_gy[::-1], weights) == (30, 30, 0)
+    *_, dvh_difference = organ_error(doses_gy, doses_gy + 10, weights)
+    assert dvh_difference == pytest.approx(20, abs=0.05)

@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize
 
 from monitor.geometry.grid import Grid
-from monitor.plans.model.network.beams import ATTENUATION_PER_MM, Beams, beam_set
+from monitor.plans.model.network.beams import ATTENUATION_PER_MM, Beams, Optimiser, beam_set
 from monitor.plans.model.network.voxel_features import Anatomy
 from monitor.plans.model.sampling import spaced
 from monitor.plans.records import BODY, PlanRecord, Target, Voxels
@@ -40,8 +40,8 @@ def test_the_optimiser_reaches_the_non_negative_least_squares_optimum():
     goal, weight = (points[:, 1] > 0).astype(np.float32), np.ones(400, np.float32)
     beams = Beams(beam_set(((0, 1, 0), (0, 0, 1))), points, points * 3, 8.0)
     rays = beams.trace(points)
-    aperture = beams.aperture(beams.thickness_mm(rays, np.full(400, 35.0)))
-    optimiser = beams.optimiser(rays, aperture)
+    optimiser = Optimiser(beams, rays, beams.thickness_mm(rays, np.full(400, 35.0)))
+    aperture = optimiser.aperture
     units = np.eye(aperture.size)[aperture.ravel()].reshape(-1, *aperture.shape)
     matrix = np.array([optimiser.influence @ beams.spread(unit).ravel() for unit in units]).T
     dose = optimiser.influence @ optimiser.solve(goal, weight, 0 * weight, 0.0, 1500).ravel()

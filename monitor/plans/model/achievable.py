@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from monitor.plans.model.predictor import Predictor, dvh_profiles
-from monitor.plans.profiles import CURVE, NEAR_MAX, SHARES, as_table, near_max_share, top_dose_gy
+from monitor.plans.model.predictor import Predictor
+from monitor.plans.profiles import CURVE, NEAR_MAX, SHARES, near_max_share, top_dose_gy
 from monitor.plans.records import PlanCase, PlanRecord
 from monitor.plans.streams import stream_of
 
-SAME_DOSE = 0.05
+SAME_DOSE = 0.05  # prescriptions within this share of each other
 MATCHING_ROUNDS = 2  # structures overlap, so shaping one unsettles another
 
 
@@ -35,19 +35,16 @@ def as_planned_in(record: PlanRecord, streams: Mapping[str, Sequence[PlanCase]])
 
 def achievable_dose_gy(predictor: Predictor, record: PlanRecord, fold: int | None = None) -> np.ndarray:
     """On the record's grid. A network's dose is too smooth, so each structure's is stretched to its expected DVH."""
-    voxels, reader = record.voxels, predictor.dose_reader(record, fold)
+    voxels = record.voxels
+    reader = predictor.dose_reader(record, fold)
     assert voxels is not None and reader is not None and predictor.on_voxels is not None
     masks = {name: voxels.mask(name) for name in voxels.packed_masks}
     tissue = np.flatnonzero(np.any(list(masks.values()), axis=0))
     dose_gy = np.zeros(voxels.grid.shape, np.float32)
     dose_gy.flat[tissue] = reader(tissue)
 
-    names, top_gy = predictor.organs + predictor.targets, top_dose_gy(record)
-    tables = (
-        as_table([predictor.voxel_model_profiles(record, fold), dvh_profiles(predictor.dvh.score(record))], names)
-        / top_gy
-    )
-    wanted_gy = dict(zip(names, top_gy * predictor.on_voxels.correct(*tables), strict=True))
+    shares = predictor.on_voxels.correct(*predictor.uncorrected(record, predictor.dvh.score(record), fold))
+    wanted_gy = dict(zip(predictor.organs + predictor.targets, top_dose_gy(record) * shares, strict=True))
     order = [*predictor.organs, *(target.name for target in reversed(record.targets))]
     for name in order * MATCHING_ROUNDS:
         if name in wanted_gy and np.isfinite(wanted_gy[name]).all():
@@ -59,6 +56,6 @@ def _stretched(doses_gy: np.ndarray, profile_gy: np.ndarray, voxel_cc: float) ->
     """The same voxels in the same order of dose, with the profile's percentiles and near maximum."""
     hottest = near_max_share(len(doses_gy) * voxel_cc)
     apart = abs(SHARES - hottest) > hottest / 2
-    shares, wanted_gy = np.append(SHARES[apart], hottest), np.append(profile_gy[CURVE][apart], profile_gy[NEAR_MAX])
-    have_gy = np.sort(np.quantile(doses_gy, 1 - shares))
-    return np.maximum(doses_gy + np.interp(doses_gy, have_gy, np.sort(wanted_gy) - have_gy), 0)
+    wanted_gy = np.sort(np.append(profile_gy[CURVE][apart], profile_gy[NEAR_MAX]))
+    have_gy = np.sort(np.quantile(doses_gy, 1 - np.append(SHARES[apart], hottest)))
+    return np.maximum(doses_gy + np.interp(doses_gy, have_gy, wanted_gy - have_gy), 0)

@@ -7,17 +7,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from monitor.plans.model.dvh_pca.table import MIN_PLANS, known_mean
 from monitor.plans.profiles import CURVE, MEAN, NEAR_MAX, ORGAN_METRICS
 from monitor.stats.limits import tail_limit
+from monitor.stats.robust import huber_weights
 
-MIN_PLANS = 10  # with a structure, before it is judged
 FALSE_ALARM_RATES = (0.028, 0.004)  # of plans, over all their organs: for means, and for near maxima
 LIMIT_RANGE = (3.0, 6.0)  # never below 3σ, nor so high that a few poor training plans switch the check off
 COMMON_SDS = 1.5  # the most that any other organ counts toward a plan's common level
-LEAST_SD = 0.004
+LEAST_SD = 0.004  # about 0.3 Gy, however alike the plans are
 GROWTH_ENDS = 0.33  # errors grow with the expected dose only where it is low
-POOLING_PLANS = 6
-RIDGE = np.array([2.0, 0.5, 0.1])  # on the intercept, the prediction and the DVH model's second opinion
+POOLING_PLANS = 6  # the weight of all organs' spread in one organ's
+RIDGE = np.array([2.0, 0.5, 0.1])  # on the intercept, the prediction, and the DVH model's difference from it
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,8 @@ class Calibration:
     correlation: np.ndarray  # between two organs' residuals in one plan, for the mean and the near maximum
     limits: np.ndarray  # on `standing_out`, for the same two
 
-    def correct(self, predicted: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return _corrected(predicted, _design(predicted, second, self.pivot), self.coefficients)
+    def correct(self, predicted: np.ndarray, by_dvh: np.ndarray) -> np.ndarray:
+        return _corrected(predicted, _design(predicted, by_dvh, self.pivot), self.coefficients)
 
     def sd(self, expected: np.ndarray) -> np.ndarray:
         return np.maximum(self.scale * _growth(expected, self.power), LEAST_SD)
@@ -39,7 +40,7 @@ class Calibration:
 def calibrate(
     planned: np.ndarray,
     predicted: np.ndarray,
-    second: np.ndarray,
+    by_dvh: np.ndarray,
     folds: np.ndarray,
     organs: np.ndarray,
     matters: np.ndarray,
@@ -48,19 +49,21 @@ def calibrate(
 
     `matters` is the least excess that may be flagged. Smaller ones cannot raise the limits, however many σ they are.
     """
-    known = np.isfinite(planned - predicted)
-    pivot = _mean(np.where(known, predicted, np.nan))
-    design, errors = _design(predicted, second, pivot), planned - predicted
+    errors = planned - predicted
+    pivot = known_mean(np.where(np.isfinite(errors), predicted, np.nan))
+    design = _design(predicted, by_dvh, pivot)
     expected = np.empty_like(predicted)
     for fold in np.unique(folds):
         held = folds == fold
         expected[held] = _corrected(predicted[held], design[held], _regress(design[~held], errors[~held]))
-    scale, power = _fit_spread(planned - expected, expected, organs)
-    z = ((planned - expected) / np.maximum(scale * _growth(expected, power), LEAST_SD))[:, organs]
+
+    excess = planned - expected
+    scale, power = _fit_spread(excess, expected, organs)
+    z = (excess / np.maximum(scale * _growth(expected, power), LEAST_SD))[:, organs]
     correlation = _correlation(z)
-    size = ((planned - expected) / np.maximum(matters, 1e-9))[:, organs][..., ORGAN_METRICS]
-    strain = standing_out(z, correlation)
-    worst = np.fmax.reduce(np.where(size < 1, np.minimum(strain, LIMIT_RANGE[0] * size), strain), axis=1)
+    size = (excess / np.maximum(matters, 1e-9))[:, organs][..., ORGAN_METRICS]
+    z = standing_out(z, correlation)
+    worst = np.fmax.reduce(np.where(size < 1, np.minimum(z, LIMIT_RANGE[0] * size), z), axis=1)
     limits = np.clip([tail_limit(*pair) for pair in zip(worst.T, FALSE_ALARM_RATES, strict=True)], *LIMIT_RANGE)
     return Calibration(pivot, _regress(design, errors), scale, power, correlation, limits), expected
 
@@ -72,37 +75,33 @@ def standing_out(z: np.ndarray, correlation: np.ndarray) -> np.ndarray:
     of one organ. The allowance is capped, so a plan that is poor everywhere still stands out.
     """
     z = z[..., ORGAN_METRICS]
-    capped, known = np.nan_to_num(z.clip(-COMMON_SDS, COMMON_SDS)), np.isfinite(z)
-    others = known.sum(axis=-2, keepdims=True) - known
+    capped = np.nan_to_num(z.clip(-COMMON_SDS, COMMON_SDS))
+    others = np.isfinite(z).sum(axis=-2, keepdims=True) - np.isfinite(z)
     weight = correlation / (1 + (others - 1) * correlation)
     common = weight * (capped.sum(axis=-2, keepdims=True) - capped)
     return (z - common) / np.sqrt(1 - others * correlation * weight)
 
 
-def _mean(values: np.ndarray, axis: int | tuple[int, ...] = 0) -> np.ndarray:
-    """Of the known values; zero when there are none."""
-    return np.nansum(values, axis) / np.maximum(np.isfinite(values).sum(axis), 1)
-
-
-def _median(values: np.ndarray) -> np.ndarray:
+def known_median(values: np.ndarray) -> np.ndarray:
     return np.ma.median(np.ma.masked_invalid(values), axis=0).filled(0)
 
 
-def _design(predicted: np.ndarray, second: np.ndarray, pivot: np.ndarray) -> np.ndarray:
-    columns = np.ones_like(predicted), predicted - pivot, (second - predicted).clip(-0.15, 0.15)
+def _design(predicted: np.ndarray, by_dvh: np.ndarray, pivot: np.ndarray) -> np.ndarray:
+    columns = np.ones_like(predicted), predicted - pivot, (by_dvh - predicted).clip(-0.15, 0.15)
     return np.nan_to_num(np.stack(columns, axis=-1))
 
 
 def _regress(design: np.ndarray, errors: np.ndarray) -> np.ndarray:
     """Huber ridge regressions, one for each structure and metric."""
-    knee = 1.5 * _median(abs(errors - _median(errors))) + 1e-4
-    known, errors = np.isfinite(errors), np.nan_to_num(errors)
+    knee = 1.5 * known_median(abs(errors - known_median(errors))) + 1e-4
+    known = np.isfinite(errors)
+    errors = np.nan_to_num(errors)
     weights = known.astype(float)
     for _ in range(8):
         weighted = design * weights[..., None]
         gram = np.einsum("psma,psmb->smab", weighted, design) + np.diag(RIDGE)
         coefficients = np.linalg.solve(gram, np.einsum("psma,psm->sma", weighted, errors)[..., None])[..., 0]
-        weights = known * knee / np.maximum(abs(errors - (design * coefficients).sum(axis=-1)), knee)
+        weights = known * huber_weights(errors - (design * coefficients).sum(axis=-1), knee)
     return coefficients
 
 
@@ -124,9 +123,9 @@ def _fit_spread(errors: np.ndarray, expected: np.ndarray, organs: np.ndarray) ->
     scales, costs = [], []
     for power in powers:
         sizes = abs(errors) / _growth(expected, power)
-        sizes = np.minimum(sizes, 4 * _median(sizes) + LEAST_SD)
-        own = _mean(sizes)
-        pooled = np.where(organs[:, None], _mean(sizes[:, organs], (0, 1)), own)
+        sizes = np.minimum(sizes, 4 * known_median(sizes) + LEAST_SD)
+        own = known_mean(sizes)
+        pooled = np.where(organs[:, None], known_mean(sizes[:, organs], (0, 1)), own)
         scale = (counts * own + POOLING_PLANS * pooled) / (counts + POOLING_PLANS) + 1e-9
         scales.append(scale * np.sqrt(np.pi / 2))
         costs.append(np.nansum((sizes / scale + np.log(scale * _growth(expected, power)))[:, organs], axis=(0, 1)))
@@ -140,4 +139,4 @@ def _correlation(z: np.ndarray) -> np.ndarray:
     counts = np.isfinite(z).sum(axis=1)
     products = (np.nansum(z, axis=1) ** 2 - np.nansum(z**2, axis=1)).sum(axis=0)
     pairs = np.maximum((counts * (counts - 1)).sum(axis=0), 1)
-    return np.clip(products / pairs / np.maximum(_mean(z**2, (0, 1)), 0.25), 0, 0.5)
+    return np.clip(products / pairs / np.maximum(known_mean(z**2, (0, 1)), 0.25), 0, 0.5)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from monitor.plans.records import PlanRecord
+from monitor.stats.robust import SD_PER_MAD
 
 MIN_PEERS = 10
 FALSE_ALARMS = 0.001  # for each metric
@@ -62,7 +63,7 @@ def fit_peers(records: Sequence[PlanRecord]) -> ComplexityPeers:
         if len(values) < MIN_PEERS:
             continue
         logs = np.log(values + scale.offset)
-        sd = 1.4826 * np.median(np.abs(logs - np.median(logs)))
+        sd = SD_PER_MAD * np.median(np.abs(logs - np.median(logs)))
         # The median absolute deviation of n values is as good as the SD of 0.37 n.
         sigmas = special.stdtrit(0.37 * len(values), 1 - FALSE_ALARMS) * np.sqrt(1 + np.pi / 2 / len(values))
         reach = max(sigmas * sd, np.log(scale.least_ratio))
@@ -74,8 +75,8 @@ def fit_peers(records: Sequence[PlanRecord]) -> ComplexityPeers:
 def check_complexity(record: PlanRecord, peers: ComplexityPeers) -> tuple[Unusual, ...]:
     """The metrics past their limits, worst first. A simple plan is never flagged."""
     past = [
-        Unusual(metric, value, peers.medians[metric], limit)
+        Unusual(metric, record.complexity[metric], peers.medians[metric], limit)
         for metric, limit in peers.limits.items()
-        if (value := record.complexity.get(metric)) is not None and SCALES[metric].sign * (value - limit) > 0
+        if SCALES[metric].sign * (record.complexity.get(metric, limit) - limit) > 0
     ]
     return tuple(sorted(past, key=lambda unusual: -unusual.severity))

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import optimize
 
-from monitor.plans.model.dvh_pca.table import DOSE_BINS, DOSE_STEP, dose_curve, reference_dose_gy
+from monitor.plans.model.dvh_pca.table import DOSE_BINS, DOSE_STEP, MIN_PLANS, dose_curve, reference_dose_gy
 from monitor.plans.records import DTH_EDGES_MM, PlanRecord
-from monitor.stats.quantile_line import quantile_line
 
 LUNGS = ("Lungs-GTV", "Lungs-ITV", "Lungs")
-NEAR_MM = 50.0
-QUANTILE = 0.1
-MIN_PLANS = 10
+NEAR_MM = 50.0  # as in the paper
+QUANTILE = 0.1  # low, but not set by one exceptional plan
 # Lungs are drawn for breast and neck plans too. The bound is for targets that lie in them.
 MIN_OVERLAP = 0.001
 PAPER_PRESCRIPTION_GY = 55.0
@@ -46,14 +45,19 @@ class LungBound:
 
     def line(self, metric: str, prescription_gy: float) -> tuple[float, float]:
         """Equation 2's slope and intercept, had every training plan been scaled to this prescription."""
-        return quantile_line(self.near_fractions, metric_values(self.curves, metric, prescription_gy), QUANTILE)
+        # Quantile regression by its dual programme, since scoring must not wait for scikit-learn to load.
+        near, values = self.near_fractions, metric_values(self.curves, metric, prescription_gy)
+        design = np.vstack([near - near.mean(), np.ones(len(near))])
+        dual = optimize.linprog(-values, A_eq=design, b_eq=np.zeros(2), bounds=(QUANTILE - 1, QUANTILE))
+        slope, middle = -dual.eqlin.marginals
+        return float(slope), float(middle - slope * near.mean())
 
     def room(self, record: PlanRecord, *, paper_scaling: bool = False) -> tuple[Room, ...]:
         """Empty without lungs or a prescription. `paper_scaling` is equation 4, which multiplies volumes too."""
-        name, prescription_gy = lung_name(record), reference_dose_gy(record)
-        if name is None or prescription_gy is None:
+        lungs = read_lungs(record)
+        if lungs is None:
             return ()
-        near, curve = near_fraction(record, name), dose_curve(record.dvhs.get(name), prescription_gy)
+        name, prescription_gy, near, curve = lungs
         outside = not self.near_fractions.min() <= near <= self.near_fractions.max()
         fitted_at_gy = PAPER_PRESCRIPTION_GY if paper_scaling else prescription_gy
         rooms = []
@@ -65,23 +69,26 @@ class LungBound:
             rooms.append(Room(name, metric, unit, None if np.isnan(value) else value, bound, outside))
         return tuple(rooms)
 
-    def without(self, place: int) -> "LungBound":
+    def without(self, place: int | None) -> "LungBound":
         """The bound that a training plan is judged against."""
         kept = self.plans != place
         return LungBound(self.plans[kept], self.near_fractions[kept], self.curves[kept])
 
 
-def lung_name(record: PlanRecord) -> str | None:
-    return next((name for name in LUNGS if name in record.organs), None)
-
-
-def near_fraction(record: PlanRecord, name: str) -> float:
-    """Equation 1, (V2 − V1)/V2. The paper calls it the "residual" lung, though it is the part near the target."""
-    return float(np.interp(NEAR_MM, DTH_EDGES_MM, record.organs[name].union.dth))
+def read_lungs(record: PlanRecord) -> tuple[str, float, float, np.ndarray] | None:
+    """Their name, the prescription in Gy, their share near the target, and their dose curve."""
+    name = next((name for name in LUNGS if name in record.organs), None)
+    prescription_gy = reference_dose_gy(record)
+    if not name or not prescription_gy:
+        return None
+    # Equation 1, (V2 − V1)/V2. The paper calls it the "residual" lung, though it is the part near the target.
+    near = float(np.interp(NEAR_MM, DTH_EDGES_MM, record.organs[name].union.dth))
+    return name, prescription_gy, near, dose_curve(record.dvhs.get(name), prescription_gy)
 
 
 def metric_values(curves: np.ndarray, metric: str, prescription_gy: float) -> np.ndarray:
-    step_gy, dose_gy = DOSE_STEP * prescription_gy, METRICS[metric][1]
+    step_gy = DOSE_STEP * prescription_gy
+    _, dose_gy = METRICS[metric]
     if dose_gy is None:
         return curves.sum(axis=1, dtype=float) * step_gy
     doses_gy = (np.arange(DOSE_BINS) + 0.5) * step_gy
@@ -92,9 +99,8 @@ def fit_lung_bound(records: Sequence[PlanRecord]) -> LungBound | None:
     """None unless MIN_PLANS plans have a lung dose and a prescription, and their targets lie in the lungs."""
     rows = []
     for place, record in enumerate(records):
-        name, prescription_gy = lung_name(record), reference_dose_gy(record)
-        if name and prescription_gy:
-            near, curve = near_fraction(record, name), dose_curve(record.dvhs.get(name), prescription_gy)
+        if lungs := read_lungs(record):
+            name, _, near, curve = lungs
             if np.isfinite(near + curve.sum()):
                 rows.append((place, near, curve, record.organs[name].union.overlap))
     if len(rows) < MIN_PLANS:

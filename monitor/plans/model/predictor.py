@@ -1,6 +1,6 @@
 """One stream's fitted models behind one interface, and what they expect of a plan."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,16 +8,16 @@ import numpy as np
 
 from monitor.config.plans import Method
 from monitor.plans.model.calibration import Calibration, standing_out
-from monitor.plans.model.dvh_pca.limits import DvhModel, OrganScore
-from monitor.plans.model.network.voxel_features import Anatomy, has_contours
+from monitor.plans.model.dvh_pca.limits import DvhModel, Scores
+from monitor.plans.model.network.voxel_features import Anatomy
 from monitor.plans.model.network.voxel_model import VoxelModel
+from monitor.plans.model.sampling import has_contours
 from monitor.plans.model.voxel_regression.regressors import METHODS, PublishedModel
-from monitor.plans.profiles import as_table, planned_profiles, profile_of_dvh, top_dose_gy, voxel_profiles
+from monitor.plans.profiles import as_table, planned_profiles, profile_of_dvh, top_dose_gy
 from monitor.plans.records import PlanRecord
 
-METHOD_NAMES: dict[Method, str] = {"network": "Voxel network", "dvh": "DVH model"}
-METHOD_NAMES.update(METHODS.items())
-BAND_SDS = 1.96
+METHOD_NAMES: dict[Method, str] = {"network": "Voxel network", "dvh": "DVH model", **METHODS}
+BAND_SDS = 1.96  # 95% of a normal distribution
 
 
 @dataclass(frozen=True)
@@ -30,18 +30,6 @@ class DvhVerdict:
     unusual: bool
     poorly_spared: bool
     out_of_range: tuple[str, ...]
-
-    @classmethod
-    def of(cls, score: OrganScore) -> "DvhVerdict":
-        unusual = bool(score.unusual)
-        return cls(
-            float(score.expected.mean_gy),
-            score.leverage,
-            score.studentized,
-            unusual,
-            bool(score.poorly_spared),
-            score.out_of_range if unusual else (),
-        )
 
 
 @dataclass(frozen=True)
@@ -95,36 +83,36 @@ class Predictor:
 
     def expect(self, record: PlanRecord, fold: int | None = None) -> Expectation:
         scores = self.dvh.score(record)
-        method, second = self.method_for(record), dvh_profiles(scores)
-        first = second if method == "dvh" else self.voxel_model_profiles(record, fold)
-        predicted, opinion = as_table([first, second], self.organs + self.targets) / top_dose_gy(record)
-        verdicts = {organ: DvhVerdict.of(score) for organ, score in scores.items()}
-        return self.compare(record, self.calibrations[method].correct(predicted, opinion), verdicts, fold)
+        expected = self.calibrations[self.method_for(record)].correct(*self.uncorrected(record, scores, fold))
+        return self.compare(record, expected, dvh_verdicts(scores), fold)
 
-    def voxel_model_profiles(self, record: PlanRecord, fold: int | None) -> dict[str, np.ndarray]:
-        if self.network:
-            return self.network.profiles(record, fold)
-        return published_profiles(self.published, record) if self.published else {}
+    def uncorrected(self, record: PlanRecord, scores: Scores, fold: int | None) -> np.ndarray:
+        """Two tables in shares of the highest target's dose: by the plan's method, and by the DVH model."""
+        own = by_dvh = dvh_profiles(scores)
+        if self.network and has_contours(record):
+            own = self.network.profiles(record, fold)
+        elif self.published and has_contours(record):
+            own = self.published.profiles(record)
+        return as_table([own, by_dvh], self.organs + self.targets) / top_dose_gy(record)
 
     def compare(
-        self, record: PlanRecord, expected: np.ndarray, verdicts: dict[str, DvhVerdict], fold: int | None
+        self, record: PlanRecord, expected: np.ndarray, verdicts: dict[str, DvhVerdict], fold: int | None = None
     ) -> Expectation:
         """Set a plan beside its table of expected doses, which are shares of its highest target's."""
-        method, top_gy, count = self.method_for(record), top_dose_gy(record), len(self.organs)
+        method = self.method_for(record)
         calibration = self.calibrations[method]
         planned_gy = as_table([planned_profiles(record)], self.organs + self.targets)[0].astype(float)
-        expected_gy, sd_gy = expected.astype(float) * top_gy, calibration.sd(expected) * top_gy
-        strain = np.full((len(expected), 2), np.nan)
-        strain[:count] = standing_out(((planned_gy - expected_gy) / sd_gy)[:count], calibration.correlation)
-        results = {
-            name: Expected(planned_gy[row], expected_gy[row], sd_gy[row], strain[row] / calibration.limits)
-            for row, name in enumerate(self.organs + self.targets)
-            if np.isfinite(sd_gy[row]).all()
-        }
-        organs, targets = (
-            {name: results[name] for name in names if name in results} for names in (self.organs, self.targets)
-        )
-        return Expectation(method, organs, targets, verdicts, fold)
+        expected_gy = expected.astype(float) * top_dose_gy(record)
+        sd_gy = calibration.sd(expected) * top_dose_gy(record)
+        z = ((planned_gy - expected_gy) / sd_gy)[: len(self.organs)]
+        severity = np.full((len(expected), 2), np.nan)
+        severity[: len(z)] = standing_out(z, calibration.correlation) / calibration.limits
+        found = Expectation(method, {}, {}, verdicts, fold)
+        for row, name in enumerate(self.organs + self.targets):
+            if np.isfinite(sd_gy[row]).all():
+                results = found.organs if row < len(z) else found.targets
+                results[name] = Expected(planned_gy[row], expected_gy[row], sd_gy[row], severity[row])
+        return found
 
     def dose_reader(self, record: PlanRecord, fold: int | None = None) -> Callable[[np.ndarray], np.ndarray] | None:
         """From flat indices to the voxel model's own dose in Gy, before any correction. None from the DVH model."""
@@ -133,10 +121,14 @@ class Predictor:
         return self.published.predict(record).take if self.published else None
 
 
-def dvh_profiles(scores: Mapping[str, OrganScore]) -> dict[str, np.ndarray]:
+def dvh_profiles(scores: Scores) -> dict[str, np.ndarray]:
     return {organ: profile_of_dvh(score.expected) for organ, score in scores.items()}
 
 
-def published_profiles(model: PublishedModel, record: PlanRecord) -> dict[str, np.ndarray]:
-    assert record.voxels is not None
-    return voxel_profiles(record.voxels, model.predict(record, organs_only=True))
+def dvh_verdicts(scores: Scores) -> dict[str, DvhVerdict]:
+    verdicts = {}
+    for organ, score in scores.items():
+        beyond = score.out_of_range if score.unusual else ()
+        flags = bool(score.unusual), score.poorly_spared
+        verdicts[organ] = DvhVerdict(score.expected.mean_gy, score.leverage, score.studentized, *flags, beyond)
+    return verdicts

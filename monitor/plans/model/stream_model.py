@@ -13,11 +13,9 @@ from monitor.plans.control.chart_points import Point, point_of
 from monitor.plans.model.complexity_peers import ComplexityPeers, fit_peers
 from monitor.plans.model.lung_bound import LungBound, Room, fit_lung_bound
 from monitor.plans.model.predictor import DvhVerdict, Expectation, Predictor
-from monitor.plans.model.selection import Contest
+from monitor.plans.model.selection import ModelSelection
 from monitor.plans.records import PlanCase, PlanRecord
-from monitor.plans.streams import stream_of
-
-__all__ = ["PlanModel", "choose", "fit", "forget", "stream_of"]
+from monitor.plans.streams import stream_of as stream_of
 
 RECHOOSE_SHARE = 0.25  # of the training plans, unseen by the last choice of model
 
@@ -56,17 +54,13 @@ class PlanModel:
     def expect(self, plan: PlanCase) -> Expectation:
         """Never by a fit that has seen this plan's dose. A corrected plan goes to the networks that left it out."""
         held, place = self.held_out, self._place(plan)
-        if place is None:
-            return self.predictor.expect(plan.record)
-        if held.digests[place] != digest(plan.record):
-            return self.predictor.expect(plan.record, int(held.folds[place]))
-        return self.predictor.compare(plan.record, held.expected[place], held.verdicts[place], int(held.folds[place]))
+        fold = None if place is None else int(held.folds[place])
+        if place is None or held.digests[place] != digest(plan.record):
+            return self.predictor.expect(plan.record, fold)
+        return self.predictor.compare(plan.record, held.expected[place], held.verdicts[place], fold)
 
     def lung_room(self, plan: PlanCase) -> tuple[Room, ...]:
-        if self.lung_bound is None:
-            return ()
-        place = self._place(plan)
-        return (self.lung_bound if place is None else self.lung_bound.without(place)).room(plan.record)
+        return self.lung_bound.without(self._place(plan)).room(plan.record) if self.lung_bound else ()
 
     def _place(self, plan: PlanCase) -> int | None:
         held, content = self.held_out, digest(plan.record)
@@ -89,10 +83,13 @@ def fit(plans: Sequence[PlanCase], settings: PlanSettings, previous: PlanModel |
     """None with too few plans. `previous` saves choosing the model again, until a quarter of the plans are new."""
     if len(plans) < settings.min_plans:
         return None
-    contest, cases = Contest([plan.record for plan in plans], settings), tuple(int(plan.case) for plan in plans)
-    method, choice = choose(contest, cases, settings, previous)
-    error_gy = contest.error_gy(method)
-    if not error_gy <= 1.5 * contest.guess_error_gy() + 0.5:
+    records = [plan.record for plan in plans]
+    cases = tuple(int(plan.case) for plan in plans)
+    selection = ModelSelection(records, settings)
+    method, choice = choose(selection, cases, settings, previous)
+    error_gy = selection.error_gy(method)
+    # Wide margins, so that a small, noisy stream does not fail.
+    if not error_gy <= 1.5 * selection.guess_error_gy() + 0.5:
         raise FitError(
             "it predicts organ doses worse than their medians do. Check that these plans share one site and technique."
         )
@@ -101,29 +98,26 @@ def fit(plans: Sequence[PlanCase], settings: PlanSettings, previous: PlanModel |
             f"its error in organ mean dose rose from {previous.error_gy:.1f} to {error_gy:.1f} Gy. "
             "Look for new plans with the wrong site, prescription or dose, and review them as data-error."
         )
-    expected = contest.entries["dvh"].expected.copy()
-    expected[contest.contoured] = contest.entries[method].expected[contest.contoured]
-    verdicts = tuple({organ: DvhVerdict.of(score) for organ, score in plan.items()} for plan in contest.dvh.held_out)
-    predictor = contest.predictor(method)
-    points = [
-        point_of(plan, predictor.compare(plan.record, expected[n], verdicts[n], None)) for n, plan in enumerate(plans)
-    ]
-    digests = tuple(map(digest, contest.records))
-    held_out = HeldOut(cases, digests, contest.folds, expected, verdicts, tuple(filter(None, points)))
-    return PlanModel(predictor, error_gy, choice, held_out, fit_lung_bound(contest.records), fit_peers(contest.records))
+    expected = selection.entries["dvh"].expected.copy()
+    expected[selection.contoured] = selection.entries[method].expected[selection.contoured]
+    predictor = selection.predictor(method)
+    expectations = map(predictor.compare, records, expected, selection.verdicts)
+    points = tuple(filter(None, map(point_of, plans, expectations)))
+    held_out = HeldOut(cases, tuple(map(digest, records)), selection.folds, expected, selection.verdicts, points)
+    return PlanModel(predictor, error_gy, choice, held_out, fit_lung_bound(records), fit_peers(records))
 
 
 def choose(
-    contest: Contest, cases: Sequence[int], settings: PlanSettings, previous: PlanModel | None = None
+    selection: ModelSelection, cases: Sequence[int], settings: PlanSettings, previous: PlanModel | None = None
 ) -> tuple[Method, Choice]:
-    if not len(contest.contoured):
+    if not len(selection.contoured):
         return "dvh", Choice({}, ())
     if settings.model != "auto":
         return settings.model, Choice({}, ())
     if previous and len(set(cases) - set(previous.choice.cases)) < RECHOOSE_SHARE * len(cases):
         return previous.predictor.method, previous.choice
-    method = contest.winner()
-    return method, Choice({name: contest.error_gy(name) for name in contest.entries}, tuple(cases))
+    method = selection.winner()
+    return method, Choice({name: selection.error_gy(name) for name in selection.entries}, tuple(cases))
 
 
 def forget(model: PlanModel, cases: set[int]) -> PlanModel:

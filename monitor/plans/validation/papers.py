@@ -1,155 +1,123 @@
-"""What each published method makes of a site's own plans, for the validation report."""
+"""The validation report's sections on the published methods."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from itertools import permutations
 
 import numpy as np
 
-from monitor.findings.figures import Cell, Chart, Section, Series, Table
+from monitor.findings.figures import Cell, Chart, Role, Section, Series, Table
 from monitor.findings.finding import case_label
-from monitor.plans.model.dvh_pca.limits import MIN_PLANS, fit_dvh_model
-from monitor.plans.model.dvh_pca.table import reference_dose_gy
-from monitor.plans.model.lung_bound import METRICS, QUANTILE, LungBound, fit_lung_bound, metric_values
-from monitor.plans.model.voxel_regression.features import TARGETS, GroupSample, sample_plan
-from monitor.plans.model.voxel_regression.regressors import METHODS, Method, PublishedModel, fit_samples
-from monitor.plans.records import BODY, PlanCase
-from monitor.plans.validation.dvh_paper import cleaning_section, labelled_groups_section
+from monitor.plans.model.dvh_pca.limits import DvhModel, fit_dvh_model, fitting_streams
+from monitor.plans.model.dvh_pca.organ import fit_organ
+from monitor.plans.model.dvh_pca.table import FEATURES, MIN_PLANS, reference_dose_gy, training_tables
+from monitor.plans.model.lung_bound import METRICS, QUANTILE, fit_lung_bound, metric_values
+from monitor.plans.model.voxel_regression.features import sample_plan
+from monitor.plans.model.voxel_regression.regressors import METHODS
+from monitor.plans.records import PlanCase
+from monitor.plans.validation import dvh_paper
+from monitor.plans.validation.voxel_paper import FOLDS, cross_validate
 
-FOLDS = 4
-DVH_BIN_GY = 0.05
-
-
-@dataclass(frozen=True)
-class OrganError:
-    """For one held-out plan, over the organ's voxels outside the targets."""
-
-    organ: str
-    rmse_gy: float
-    mae_gy: float
-    dvh_difference: float  # the paper's MAD, in percent of the volume
-
-
-def cross_validate(
-    plans: Sequence[Sequence[GroupSample]], method: Method, pca_components: int | None = None
-) -> list[OrganError]:
-    errors: list[OrganError] = []
-    for fold in range(FOLDS):
-        model = fit_samples([plan for i, plan in enumerate(plans) if i % FOLDS != fold], method, pca_components)
-        errors += (error for plan in plans[fold::FOLDS] for error in _plan_errors(model, plan))
-    return errors
-
-
-def organ_error(organ: str, planned_gy: np.ndarray, predicted_gy: np.ndarray, weights: np.ndarray) -> OrganError:
-    """The DVHs are compared up to the higher of their maximum doses."""
-    shares = weights / weights.sum()
-    bins = [(doses_gy / DVH_BIN_GY).astype(int) for doses_gy in (planned_gy, predicted_gy)]
-    planned, predicted = (np.bincount(numbers, shares, np.max(bins) + 1).cumsum() for numbers in bins)
-    gaps_gy = np.abs(planned_gy - predicted_gy)
-    difference = 100 * np.abs(planned - predicted).mean()
-    return OrganError(organ, float(np.sqrt(shares @ gaps_gy**2)), float(shares @ gaps_gy), float(difference))
-
-
-def _plan_errors(model: PublishedModel, plan: Sequence[GroupSample]) -> Iterator[OrganError]:
-    organs = defaultdict(list)
-    for sample in plan:
-        if sample.structure not in (BODY, TARGETS):
-            predicted = model.relative_dose(sample.structure, sample.in_beam, sample.x)
-            weights = np.full(len(predicted), sample.weight)
-            organs[sample.structure].append(
-                [sample.relative_dose * sample.level_gy, predicted * sample.level_gy, weights]
-            )
-    for organ, groups in organs.items():
-        voxels = np.hstack(groups)
-        if np.isfinite(voxels).all():
-            yield organ_error(organ, *voxels)
-
-
+ROLES: dict[str, Role] = {"kept": "context", "geometric": "expected", "dosimetric": "observed"}
+MAX_PAIRS = 12
 LISTED_PLANS = 10
-
-
-def lung_section(stream: str, plans: Sequence[PlanCase]) -> Section | None:
-    bound = fit_lung_bound([plan.record for plan in plans])
-    if bound is None:
-        return None
-    records = [plans[place].record for place in bound.plans]
-    prescription_gy = float(np.median([reference_dose_gy(record) or 0 for record in records]))
-    ours, papers = (
-        np.array(
-            [
-                [room.room for room in bound.without(place).room(record, paper_scaling=literal)]
-                for place, record in zip(bound.plans, records, strict=True)
-            ]
-        )
-        for literal in (False, True)
-    )
-    names = tuple(f"{metric}, {unit}" for metric, (unit, _) in METRICS.items())
-    lines: list[tuple[Cell, ...]] = [
-        (name, *bound.line(metric, prescription_gy), float(room.mean()), float(room.std(ddof=1)), float(literal.mean()))
-        for name, metric, room, literal in zip(names, METRICS, ours.T, papers.T, strict=True)
-    ]
-    most_room = np.argsort(-ours[:, -1])[:LISTED_PLANS]
-    listed = tuple((case_label(plans[bound.plans[row]].case), *ours[row].tolist()) for row in most_room)
-    columns = "Metric", "Slope", "Intercept", "Mean room", "SD", "Mean room by the paper's scaling"
-    return Section(
-        f"{stream}: room to spare the lungs",
-        f"The bound is the line that {QUANTILE:.0%} of this stream's plans get under, against the share of lung within "
-        "5 cm of the target. A plan's room is how far it lies above the line fitted without it.",
-        (
-            Table(columns, tuple(lines), f"Lower bounds at {prescription_gy:g} Gy"),
-            Table(("Case", *names), listed, "The plans with the most room"),
-        ),
-        tuple(_chart(bound, metric, name, prescription_gy) for metric, name in zip(METRICS, names, strict=True)),
-    )
-
-
-def _chart(bound: LungBound, metric: str, name: str, prescription_gy: float) -> Chart:
-    near, values = bound.near_fractions, metric_values(bound.curves, metric, prescription_gy)
-    ends = np.array([near.min(), near.max()])
-    line = np.polyval(bound.line(metric, prescription_gy), ends)
-    series = (
-        Series("points", "observed", near.tolist(), values.tolist(), "plans"),
-        Series("line", "expected", ends.tolist(), line.tolist(), "lower bound"),
-    )
-    return Chart(f"Lung {metric} at {prescription_gy:g} Gy", "Share of lung within 5 cm of the target", name, series)
-
-
 PCA_COMPONENTS = 20
 
 
 def paper_sections(
-    streams: Mapping[str, Sequence[PlanCase]], leverage_limits: Mapping[str, Mapping[str, float]] | None = None
+    streams: Mapping[str, Sequence[PlanCase]], leverage_limits: Mapping[str, Mapping[str, float]]
 ) -> tuple[Section, ...]:
     """A method that a stream has too few plans or too little data for is left out."""
     models = {
-        stream: fit_dvh_model([plan.record for plan in plans], (leverage_limits or {}).get(stream))
+        stream: fit_dvh_model([plan.record for plan in plans], leverage_limits.get(stream))
         for stream, plans in streams.items()
     }
-    sections: list[Section | None] = []
+    sections = []
     for stream, plans in streams.items():
-        if models[stream].organs:
-            sections.append(cleaning_section(stream, plans, models))
-        sections += [voxel_section(stream, plans), lung_section(stream, plans)]
-    return tuple(section for section in (*sections, labelled_groups_section(streams)) if section)
+        sections += [cleaning_section(stream, plans, models), voxel_section(stream, plans), lung_section(stream, plans)]
+    return tuple(filter(None, [*sections, labelled_groups_section(streams)]))
+
+
+def cleaning_section(stream: str, plans: Sequence[PlanCase], models: Mapping[str, DvhModel]) -> Section | None:
+    model = models[stream]
+    if not model.organs:
+        return None
+    others = {name: other for name, other in models.items() if name != stream}
+    organs: list[tuple[Cell, ...]] = []
+    outliers = []
+    points = {step: Series("points", role, [], [], step) for step, role in ROLES.items()}
+    for organ, table in training_tables([plan.record for plan in plans]).items():
+        cleaning = model.organs[organ]
+        chosen = "; ".join(FEATURES[column][0] for column in cleaning.model.first.columns)
+        counts = len(table), len(cleaning.geometric), len(cleaning.dosimetric)
+        organs.append((organ, *counts, *dvh_paper.wsar_by_cleaning(table, model, organ), chosen or "none"))
+        found = fit_organ(table, 1).influence(table)
+        steps = dict.fromkeys(cleaning.geometric, "geometric") | dict.fromkeys(cleaning.dosimetric, "dosimetric")
+        diagnostics = np.column_stack([found.leverage, found.studentized, found.cooks_distance]).tolist()
+        for place, figures in zip(table.plans, diagnostics, strict=True):
+            step = steps.get(place, "kept")
+            points[step].x.append(figures[0])
+            points[step].y.append(figures[1])
+            if step != "kept":
+                beyond = "; ".join(model.held_out[place][organ].out_of_range)
+                fits = ", ".join(fitting_streams(plans[place].record, others)) if step == "geometric" else ""
+                outliers.append((case_label(plans[place].case), organ, step, *figures, beyond or None, fits or None))
+    columns = "Organ", "Plans", "Geometric", "Dosimetric", "WSAR uncleaned, %", "WSAR cleaned, %", "Features chosen"
+    details = "Case", "Organ", "Outlier", "Leverage", "Studentized", "Cook's distance", "Out of range", "Fits instead"
+    listed = Table(details, tuple(outliers), "Plans left out of an organ's fit, with their diagnostics before cleaning")
+    series = tuple(one for one in points.values() if one.x)
+    return Section(
+        f"{stream}: cleaning the DVH model",
+        "Geometric outliers are removed first, then poorly spared plans; well spared ones stay. WSAR is the DVH's "
+        "weighted error on held-out plans that were not removed. Being left out of a fit is not a finding: a plan is "
+        f"flagged above {model.limits.hat_ratio:.1f} times the mean leverage, or a studentized residual of "
+        f"{model.limits.studentized:.1f}.",
+        (Table(columns, tuple(organs), "Outliers removed from each organ's fit"), *([listed] if outliers else [])),
+        (Chart("Each organ of each plan, before cleaning", "Leverage", "Studentized residual", series),),
+    )
+
+
+def labelled_groups_section(streams: Mapping[str, Sequence[PlanCase]]) -> Section | None:
+    """Streams that share most of their organs serve as each other's labelled geometric outliers."""
+    largest_first = sorted(streams, key=lambda stream: -len(streams[stream]))
+    tables = {stream: training_tables([plan.record for plan in streams[stream]]) for stream in largest_first}
+    shared = {(own, other): sorted(tables[own].keys() & tables[other]) for own, other in permutations(tables, 2)}
+    pairs = [(own, other) for own, other in shared if 2 * len(shared[own, other]) > len(tables[own])]
+    rows: list[tuple[Cell, ...]] = []
+    for own, other in pairs[:MAX_PAIRS]:
+        for organ in shared[own, other]:
+            groups = tables[own][organ], tables[other][organ][-dvh_paper.GROUP_PLANS :]
+            found = dvh_paper.separation(*groups)
+            auc, cut = found.roc()
+            harmful = dvh_paper.first_harmful(dvh_paper.contamination(*groups))
+            above = float(np.mean(found.inliers > cut))
+            rows.append((own, other, organ, auc, cut, 100 * found.detected(), 100 * above, harmful))
+    if not rows:
+        return None
+    columns = "Model", "Outliers from", "Organ", "AUC", "Youden's cut", "Found, %", "Own plans above, %", "Harmful from"
+    return Section(
+        "Leverage thresholds from labelled groups",
+        "Each plan of another stream is added in turn to a stream's model. Youden's cut is the leverage that best "
+        "tells it from the stream's own plans; it is tested on plans that did not choose it. The last column is the "
+        "number of such plans that significantly raises the model's WSAR. To use a cut instead of the calibrated "
+        "limit, set it in plans.leverage_limits, and expect the share of own plans shown here to be flagged.",
+        (Table(columns, tuple(rows), f"For the first {MAX_PAIRS} pairs of streams" if pairs[MAX_PAIRS:] else ""),),
+    )
 
 
 def voxel_section(stream: str, plans: Sequence[PlanCase]) -> Section | None:
     samples = [sample for plan in plans if (sample := sample_plan(plan.record))]
     if len(samples) < MIN_PLANS:
         return None
-    errors = {
-        name + (f", {components} components" if components else ""): cross_validate(samples, method, components)
-        for method, name in METHODS.items()
-        for components in ((None,) if method == "svdl" else (None, PCA_COMPONENTS))
-    }
-    organs = sorted({error.organ for found in errors.values() for error in found})
+    errors = {}
+    for method, name in METHODS.items():
+        errors[name] = cross_validate(samples, method)
+        if method != "svdl":
+            errors[f"{name}, {PCA_COMPONENTS} components"] = cross_validate(samples, method, PCA_COMPONENTS)
+    organs = sorted({organ for found in errors.values() for organ in found.index})
     if not organs:
         return None
-    overall = tuple((name, *_means(found)) for name, found in errors.items())
-    by_organ = tuple(
-        (organ, *(_means([error for error in found if error.organ == organ])[0] for found in errors.values()))
-        for organ in organs
-    )
+    overall = tuple((name, *found.mean()) for name, found in errors.items())
+    by_organ = tuple((organ, *(found.rmse_gy[[organ]].mean() for found in errors.values())) for organ in organs)
     return Section(
         f"{stream}: the published voxel models",
         f"Errors on {len(samples)} plans in {FOLDS} patient-wise folds, over organ voxels outside the targets.",
@@ -160,5 +128,40 @@ def voxel_section(stream: str, plans: Sequence[PlanCase]) -> Section | None:
     )
 
 
-def _means(errors: Sequence[OrganError]) -> list[Cell]:
-    return np.mean([(error.rmse_gy, error.mae_gy, error.dvh_difference) for error in errors], axis=0).tolist()
+def lung_section(stream: str, plans: Sequence[PlanCase]) -> Section | None:
+    bound = fit_lung_bound([plan.record for plan in plans])
+    if bound is None:
+        return None
+    dose_gy = float(np.median([reference_dose_gy(plans[place].record) for place in bound.plans]))
+
+    def rooms(paper_scaling: bool) -> np.ndarray:
+        found = (bound.without(place).room(plans[place].record, paper_scaling=paper_scaling) for place in bound.plans)
+        return np.array([[room.room for room in plan] for plan in found])
+
+    ours, papers = rooms(False), rooms(True)
+    near = bound.near_fractions
+    ends = np.array([near.min(), near.max()])
+    names = tuple(f"{metric}, {unit}" for metric, (unit, _) in METRICS.items())
+    lines, charts = [], []
+    for name, metric, room, by_paper in zip(names, METRICS, ours.T, papers.T, strict=True):
+        line = bound.line(metric, dose_gy)
+        lines.append((name, *line, room.mean(), room.std(ddof=1), by_paper.mean()))
+        series = (
+            Series("points", "observed", near.tolist(), metric_values(bound.curves, metric, dose_gy).tolist(), "plans"),
+            Series("line", "expected", ends.tolist(), np.polyval(line, ends).tolist(), "lower bound"),
+        )
+        title = f"Lung {metric} at {dose_gy:g} Gy"
+        charts.append(Chart(title, "Share of lung within 5 cm of the target", name, series))
+    most_room = np.argsort(-ours[:, -1])[:LISTED_PLANS]
+    listed = tuple((case_label(plans[bound.plans[row]].case), *ours[row].tolist()) for row in most_room)
+    columns = "Metric", "Slope", "Intercept", "Mean room", "SD", "Mean room by the paper's scaling"
+    return Section(
+        f"{stream}: room to spare the lungs",
+        f"The bound is the line that {QUANTILE:.0%} of this stream's plans get under, against the share of lung within "
+        "5 cm of the target. A plan's room is how far it lies above the line fitted without it.",
+        (
+            Table(columns, tuple(lines), f"Lower bounds at {dose_gy:g} Gy"),
+            Table(("Case", *names), listed, "The plans with the most room"),
+        ),
+        tuple(charts),
+    )

@@ -4,16 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from monitor.plans.model.dvh_pca.table import DOSE_STEP, FEATURES, Features, OrganTable, in_units, known_means
+from monitor.plans.model.dvh_pca.table import DOSE_STEP, FEATURES, Features, OrganTable, in_units, known_mean
 from monitor.stats.least_squares import Influence, LinearFit, fit_linear, influence, stepwise
 from monitor.stats.pca import Pca, fit_pca
 
 DVH_COMPONENTS = 4
-STUDENTIZED_LIMIT = 3.0
-PLANS_PER_FEATURE = 5
+PLANS_PER_FEATURE = 5  # with fewer, stepwise selection fits noise
 NAMED_FEATURES = 3
-# Each kind of cleaning removes at most this share, so that it cannot whittle a site down to its dullest plans.
-MAX_CLEANED_SHARE = 0.15
 # Doses are not known better than this share of the prescription, however alike the training plans are.
 SIGMA_FLOOR = 0.001
 
@@ -34,57 +31,45 @@ class OrganModel:
     feature_ranges: np.ndarray  # the least and the greatest of each feature in training
 
     @property
+    def first(self) -> Regression:
+        return self.regressions[0]
+
+    @property
     def mean_leverage(self) -> float:
-        fit = self.regressions[0].fit
-        return fit.parameters / fit.rows
+        return self.first.fit.parameters / self.first.fit.rows
 
     def curves(self, x: np.ndarray) -> np.ndarray:
         return self.dvh.reconstruct(np.column_stack([r.fit.predict(x[:, r.columns]) for r in self.regressions]))
 
-    def hat(self, x: np.ndarray) -> np.ndarray:
-        first = self.regressions[0]
-        return first.fit.hat(x[:, first.columns])
+    def sum_sds(self, x: np.ndarray) -> np.ndarray:
+        sds = np.column_stack([r.fit.prediction_sd(x[:, r.columns]) for r in self.regressions])
+        return np.sqrt(sds**2 @ self.dvh.components.sum(axis=1) ** 2)
 
-    def score_sds(self, x: np.ndarray) -> np.ndarray:
-        return np.column_stack([r.fit.prediction_sd(x[:, r.columns]) for r in self.regressions])
-
-    def studentized(self, x: np.ndarray, curves: np.ndarray) -> np.ndarray:
-        """For plans outside the fit: the first component's residual, positive for more dose than expected."""
-        first = self.regressions[0]
-        chosen = x[:, first.columns]
-        return (self.dvh.scores(curves)[:, 0] - first.fit.predict(chosen)) / first.fit.prediction_sd(chosen)
+    def diagnose(self, x: np.ndarray, curves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For plans outside the fit: the first component's hat values and studentized residuals."""
+        x = x[:, self.first.columns]
+        residuals = self.dvh.scores(curves)[:, 0] - self.first.fit.predict(x)
+        return self.first.fit.hat(x), residuals / self.first.fit.prediction_sd(x)
 
     def influence(self, table: OrganTable) -> Influence:
-        """For the plans that it was fitted on: the first component's diagnostics."""
-        x = self.features.of(table)
-        return influence(x[:, self.regressions[0].columns], self.dvh.scores(table.curves)[:, 0])
+        """The same for the plans that it was fitted on."""
+        return influence(self.features.of(table)[:, self.first.columns], self.dvh.scores(table.curves)[:, 0])
 
     def out_of_range(self, row: np.ndarray) -> tuple[str, ...]:
         """The features beyond any training plan's, in words: those that the model uses first, then the furthest out."""
-        row, (least, greatest) = in_units(row), in_units(self.feature_ranges)
+        row, least, greatest = in_units(np.array([row, *self.feature_ranges]))
         beyond = np.maximum(least - row, row - greatest) / np.maximum(greatest - least, 1e-6)
-        used = set(self.regressions[0].columns)
+        used = set(self.first.columns)
         phrases: dict[str, str] = {}
         for column in sorted(np.flatnonzero(beyond > 0.02), key=lambda column: (column not in used, -beyond[column])):
             name, unit = FEATURES[column]
-            if unit and round(least[column]) <= round(row[column]) <= round(greatest[column]):
-                continue
-            if unit:
+            if not unit:
+                phrases.setdefault("distance", f"{name.partition(',')[0]} (a histogram unlike any training plan's)")
+            elif not round(least[column]) <= round(row[column]) <= round(greatest[column]):
                 figures = f"{row[column]:.0f}{unit} (training plans {least[column]:.0f}–{greatest[column]:.0f}{unit})"
                 # With one target level the two sets of features are the same, and are said once.
                 phrases.setdefault(figures, f"{name} {figures}")
-            else:
-                phrases.setdefault("distance", f"{name.partition(',')[0]} (a histogram unlike any training plan's)")
         return tuple(phrases.values())[:NAMED_FEATURES]
-
-
-@dataclass(frozen=True)
-class Cleaning:
-    """A model fitted after the paper's cleaning, and the places of the plans that each step removed."""
-
-    model: OrganModel
-    geometric: tuple[int, ...]
-    dosimetric: tuple[int, ...]
 
 
 def fit_organ(table: OrganTable, components: int = DVH_COMPONENTS) -> OrganModel:
@@ -93,37 +78,9 @@ def fit_organ(table: OrganTable, components: int = DVH_COMPONENTS) -> OrganModel
     dvh = fit_pca(table.curves, components)
     if not len(dvh.components):
         dvh = replace(dvh, components=np.full((1, len(dvh.mean)), len(dvh.mean) ** -0.5), variances=np.zeros(1))
-    target_doses = np.nan_to_num(table.target_doses - known_means(table.target_doses))
+    target_doses = np.nan_to_num(table.target_doses - known_mean(table.target_doses))
     regressions = tuple(_regress(x, target_doses, scores) for scores in dvh.scores(table.curves).T)
     return OrganModel(features, dvh, regressions, np.array([x.min(axis=0), x.max(axis=0)]))
-
-
-def fit_cleaned(table: OrganTable, hat_ratio_limit: float = np.inf, leverage_limit: float = 1.0) -> Cleaning:
-    """Remove geometric outliers, then poorly spared plans until none is left. Well spared plans stay.
-
-    A plan is a geometric outlier when, left out, its hat value is over `hat_ratio_limit` times the mean leverage, or
-    when its leverage is over `leverage_limit`.
-    """
-    allowance = int(MAX_CLEANED_SHARE * len(table))
-    model = fit_organ(table, 1)
-    found = model.influence(table)
-    hat_limit = hat_ratio_limit * model.mean_leverage
-    unusual = _worst(found.leverage, min(leverage_limit, 1 - 1 / (1 + hat_limit)), allowance)
-    geometric = table.plans[unusual].tolist()
-    dosimetric: list[int] = []
-    removed = unusual
-    while True:
-        if removed.any():
-            table = table[~removed]
-            found = fit_organ(table, 1).influence(table)
-        removed = _worst(found.studentized, STUDENTIZED_LIMIT, allowance - len(dosimetric))
-        if not removed.any():
-            return Cleaning(fit_organ(table), tuple(geometric), tuple(dosimetric))
-        dosimetric += table.plans[removed].tolist()
-
-
-def _worst(values: np.ndarray, limit: float, at_most: int) -> np.ndarray:
-    return (values > limit) & (np.argsort(np.argsort(-values)) < at_most)
 
 
 def _regress(x: np.ndarray, target_doses: np.ndarray, scores: np.ndarray) -> Regression:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from monitor.plans.metrics import doses_at, volume_fractions
+from monitor.plans.profiles import MIN_COVERED, top_dose_gy
 from monitor.plans.records import DTH_EDGES_MM, Dvh, OrganGeometry, PlanRecord
 from monitor.stats.pca import Pca, fit_pca
 
@@ -16,7 +17,7 @@ DOSE_BINS = 130
 # organ's is read until it holds this share of the organ, on average.
 DTH_REACH_MM, DTH_LEAST_SHARE = 30.0, 0.5
 DTH_COMPONENTS = 3
-MIN_COVERED = 0.9
+MIN_PLANS = 10  # with an organ, before it is modelled
 
 _TARGETS = ("the targets", "the highest-dose target")
 _MEASURES = (
@@ -53,7 +54,7 @@ class OrganTable:
     def __len__(self) -> int:
         return len(self.plans)
 
-    def __getitem__(self, rows: np.ndarray) -> "OrganTable":
+    def __getitem__(self, rows: np.ndarray | slice) -> "OrganTable":
         return OrganTable(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     def folds(self, count: int) -> Iterator[tuple["OrganTable", "OrganTable"]]:
@@ -77,7 +78,7 @@ class Features:
     def fit(cls, table: OrganTable) -> "Features":
         bins = np.count_nonzero((DTH_EDGES_MM <= DTH_REACH_MM) | (table.union_dth.mean(axis=0) < DTH_LEAST_SHARE))
         union, highest = (fit_pca(dth[:, :bins], DTH_COMPONENTS) for dth in (table.union_dth, table.highest_dth))
-        return cls(union, highest, known_means(table.measures))
+        return cls(union, highest, known_mean(table.measures))
 
     def of(self, table: OrganTable) -> np.ndarray:
         columns = [np.where(np.isnan(table.measures), self.usual_measures, table.measures)]
@@ -97,43 +98,42 @@ def in_units(x: np.ndarray) -> np.ndarray:
     return readable
 
 
-def known_means(columns: np.ndarray) -> np.ndarray:
-    return np.nansum(columns, axis=0) / np.maximum((~np.isnan(columns)).sum(axis=0), 1)
+def known_mean(values: np.ndarray, axis: int | tuple[int, ...] = 0) -> np.ndarray:
+    """Zero where no value is known."""
+    return np.nansum(values, axis) / np.maximum(np.isfinite(values).sum(axis), 1)
 
 
-def reference_dose_gy(record: PlanRecord) -> float | None:
-    """What the published models divide doses by, so that plans with different prescriptions compare."""
-    dose_gy = record.prescription_gy or (record.targets[0].dose_gy if record.targets else 0)
-    return dose_gy if dose_gy > 0 else None
+def reference_dose_gy(record: PlanRecord) -> float:
+    """What the published models divide doses by, so that prescriptions compare. Zero when unknown."""
+    dose_gy = record.prescription_gy or top_dose_gy(record)
+    return dose_gy if dose_gy > 0 else 0
 
 
 def organ_table(records: Sequence[PlanRecord], organ: str) -> OrganTable:
     """The plans that have a prescription and this organ's geometry, with or without a dose."""
-    usable = {
-        place: (record, record.organs[organ], dose_gy)
-        for place, record in enumerate(records)
-        if organ in record.organs and (dose_gy := reference_dose_gy(record))
-    }
-    rows = usable.values()
+    places = [place for place, record in enumerate(records) if organ in record.organs and reference_dose_gy(record)]
+    rows = [(records[place], reference_dose_gy(records[place])) for place in places]
+    geometries = [record.organs[organ] for record, _ in rows]
     return OrganTable(
-        plans=np.array(list(usable), int),
-        measures=np.array([_measures(geometry) for _, geometry, _ in rows], float),
-        union_dth=np.array([geometry.union.dth for _, geometry, _ in rows], float),
-        highest_dth=np.array([geometry.highest.dth for _, geometry, _ in rows], float),
-        target_doses=np.array([_target_doses_gy(record) / dose_gy for record, _, dose_gy in rows]),
-        curves=np.array([dose_curve(record.dvhs.get(organ), dose_gy) for record, _, dose_gy in rows]),
-        prescription_gy=np.array([dose_gy for _, _, dose_gy in rows], float),
+        plans=np.array(places, int),
+        measures=np.array([_measures(geometry) for geometry in geometries], float),
+        union_dth=np.array([geometry.union.dth for geometry in geometries], float),
+        highest_dth=np.array([geometry.highest.dth for geometry in geometries], float),
+        target_doses=np.array([_target_doses_gy(record) / dose_gy for record, dose_gy in rows]),
+        curves=np.array([dose_curve(record.dvhs.get(organ), dose_gy) for record, dose_gy in rows]),
+        prescription_gy=np.array([dose_gy for _, dose_gy in rows], float),
     )
 
 
-def training_tables(records: Sequence[PlanRecord], min_plans: int) -> dict[str, OrganTable]:
+def training_tables(records: Sequence[PlanRecord]) -> dict[str, OrganTable]:
     """Each organ that has a dose in enough of the plans."""
     tables = {}
     for organ in sorted({organ for record in records for organ in record.organs}):
         table = organ_table(records, organ)
-        if len(table) >= min_plans:
-            tables[organ] = table[~np.isnan(np.hstack([table.curves, table.union_dth, table.highest_dth])).any(axis=1)]
-    return {organ: table for organ, table in tables.items() if len(table) >= min_plans}
+        known = ~np.isnan(np.column_stack([table.curves, table.union_dth, table.highest_dth])).any(axis=1)
+        if known.sum() >= MIN_PLANS:
+            tables[organ] = table[known]
+    return tables
 
 
 def curve_as_dvh(curve: np.ndarray, prescription_gy: float, volume_cc: float) -> Dvh:
@@ -141,7 +141,7 @@ def curve_as_dvh(curve: np.ndarray, prescription_gy: float, volume_cc: float) ->
     curve = np.sort(curve.clip(0, 1))[::-1]
     fraction = np.concatenate([[1], (curve[:-1] + curve[1:]) / 2, [0]])
     bin_gy = DOSE_STEP * prescription_gy
-    return Dvh(volume_cc, 1.0, float(curve.sum() * bin_gy), bin_gy, fraction)
+    return Dvh(volume_cc, 1.0, float(curve.sum() * bin_gy), bin_gy, fraction.astype(np.float32))
 
 
 def _measures(geometry: OrganGeometry) -> list[float | None]:

@@ -7,12 +7,13 @@ from scipy import sparse
 
 from monitor.plans.intake.organ_geometry import MAX_BEAMS, NINE_COPLANAR_BEAMS
 
-SOURCE_MM = 1000.0
+SOURCE_MM = 1000.0  # from source to isocentre
 BEAMLET_MM = 5.0
 ATTENUATION_PER_MM = 0.004  # 6 MV in water, with the inverse square taken out
 BUILD_UP_MM = 6.0
 PENUMBRA = 0.65  # in beamlets
-APERTURE_MM = 16.0
+APERTURE_MM = 16.0  # a beamlet is open when its pixels see this much target in all
+SKIN_BINS = 128  # across a view
 LEAF_COUPLING = 6.0  # how much more alike beamlets are from one leaf pair to the next than along one
 
 
@@ -47,6 +48,7 @@ class Beams:
 
     def __init__(self, directions: np.ndarray, target_mm: np.ndarray, skin_mm: np.ndarray, voxel_mm: float) -> None:
         self.directions = directions
+        self._numbers = np.arange(len(directions), dtype=np.int32)
         self.isocentre_mm = target_mm.mean(axis=0)
         upright = np.where(abs(directions[:, :1]) < 0.9, [[1, 0, 0]], [[0, 1, 0]])
         across = np.cross(upright, directions)
@@ -61,7 +63,7 @@ class Beams:
         self.shape = (len(directions), len(self._pixels_mm[0]), len(self._pixels_mm[1]))
         self._skin_bin_mm = max(8.0, 1.5 * voxel_mm)
         up, across, along = self._project(skin_mm)
-        self._entry_mm = np.full(len(directions) * 128 * 128, np.inf, np.float32)
+        self._entry_mm = np.full(len(directions) * SKIN_BINS**2, np.inf, np.float32)
         np.minimum.at(self._entry_mm, self._skin_bin(up, across).ravel(), along.ravel())
         self._rows, self._columns = (
             gaussian_matrix(to, at, self.beamlet_mm, PENUMBRA * self.beamlet_mm)
@@ -75,8 +77,8 @@ class Beams:
         return offset @ self._up.T * shrink, offset @ self._across.T * shrink, along
 
     def _skin_bin(self, up: np.ndarray, across: np.ndarray) -> np.ndarray:
-        row, column = (np.clip(side / self._skin_bin_mm + 64, 0, 127).astype(np.int32) for side in (up, across))
-        return (np.arange(len(self.directions), dtype=np.int32) * 128 + row) * 128 + column
+        row, column = (np.clip(side / self._skin_bin_mm + SKIN_BINS // 2, 0, SKIN_BINS - 1) for side in (up, across))
+        return (self._numbers * SKIN_BINS + row.astype(np.int32)) * SKIN_BINS + column.astype(np.int32)
 
     def trace(self, points_mm: np.ndarray) -> Rays:
         up, across, along = self._project(points_mm)
@@ -85,7 +87,7 @@ class Beams:
             np.clip((side - float(at[0])) / self.pixel_mm + 0.5, 0, len(at) - 1).astype(np.int32)
             for side, at in zip((up, across), self._pixels_mm, strict=True)
         )
-        pixel = (np.arange(self.shape[0], dtype=np.int32) * self.shape[1] + row) * self.shape[2] + column
+        pixel = (self._numbers * self.shape[1] + row) * self.shape[2] + column
         strength = np.exp(-ATTENUATION_PER_MM * depth) * (1 - 0.5 * np.exp(-depth / BUILD_UP_MM))
         strength *= (SOURCE_MM / np.maximum(SOURCE_MM + along, 100)) ** 2 / self.shape[0]
         return Rays(pixel, depth, along, strength)
@@ -107,22 +109,18 @@ class Beams:
         """The transpose of `spread`."""
         return self._rows.T @ views @ self._columns
 
-    def aperture(self, target_views_mm: np.ndarray) -> np.ndarray:
-        """The beamlets that see a target."""
-        seen_mm = self.gather(target_views_mm)
-        return seen_mm > min(APERTURE_MM, seen_mm.max() / 4)
 
-    def optimiser(self, rays: Rays, aperture: np.ndarray) -> "Optimiser":
-        starts = np.arange(0, rays.pixel.size + 1, self.shape[0], dtype=np.int32)
-        shape = (len(rays.pixel), int(np.prod(self.shape)))
-        return Optimiser(self, sparse.csr_array((rays.strength.ravel(), rays.pixel.ravel(), starts), shape), aperture)
-
-
-@dataclass(frozen=True)
 class Optimiser:
-    beams: Beams
-    influence: sparse.csr_array  # from views to the dose at each point
-    aperture: np.ndarray
+    """Of the beamlets that see a target."""
+
+    def __init__(self, beams: Beams, rays: Rays, target_views_mm: np.ndarray) -> None:
+        self.beams = beams
+        seen_mm = beams.gather(target_views_mm)
+        self.aperture = seen_mm > min(APERTURE_MM, seen_mm.max() / 4)
+        self._roughness = _laplacian(self.aperture)
+        starts = np.arange(0, rays.pixel.size + 1, beams.shape[0], dtype=np.int32)
+        shape = (len(rays.pixel), target_views_mm.size)  # from views to the dose at each point
+        self.influence = sparse.csr_array((rays.strength.ravel(), rays.pixel.ravel(), starts), shape)
 
     def solve(
         self, goal: np.ndarray, weight: np.ndarray, price: np.ndarray, smoothing: float, iterations: int
@@ -131,30 +129,31 @@ class Optimiser:
 
         The method is FISTA, with a step for each beamlet from the row sums of the Hessian.
         """
-        beams, transpose, offset = self.beams, self.influence.T, price - weight * goal
+        transpose = self.influence.T
+        offset = price - weight * goal
 
         def slope(fluence: np.ndarray, offset: np.ndarray | float) -> np.ndarray:
-            dose = self.influence @ beams.spread(fluence).ravel()
-            return beams.gather((transpose @ (weight * dose + offset)).reshape(beams.shape))
+            dose = self.influence @ self.beams.spread(fluence).ravel()
+            return self.beams.gather((transpose @ (weight * dose + offset)).reshape(self.beams.shape))
 
         fluence = ahead = self.aperture.astype(np.float32)
         curvature = slope(fluence, 0.0)
-        roughness = self._laplacian() * np.float32(smoothing * curvature[self.aperture].mean())
+        roughness = self._roughness * np.float32(smoothing * curvature[self.aperture].mean())
         curvature += 2 * roughness.diagonal().reshape(curvature.shape) + 0.02 * curvature.max()
         step = self.aperture / curvature
         for iteration in range(iterations):
             downhill = slope(ahead, offset) + (roughness @ ahead.ravel()).reshape(ahead.shape)
             previous, fluence = fluence, np.maximum(ahead - step * downhill, 0)
             ahead = fluence + iteration / (iteration + 3) * (fluence - previous)
-        return beams.spread(fluence)
+        return self.beams.spread(fluence)
 
-    def _laplacian(self) -> sparse.csr_array:
-        """Of the graph that joins neighbouring open beamlets."""
-        place = np.arange(self.aperture.size).reshape(self.aperture.shape)
-        pairs = [(place[:, 1:], place[:, :-1], LEAF_COUPLING), (place[:, :, 1:], place[:, :, :-1], 1.0)]
-        one, other, tie = np.concatenate([np.reshape(np.broadcast_arrays(*pair), (3, -1)) for pair in pairs], axis=1)
-        one, other = one.astype(np.int32), other.astype(np.int32)
-        tie = (tie * (self.aperture.flat[one] & self.aperture.flat[other])).astype(np.float32)
-        ties = sparse.csr_array((tie, (one, other)), (place.size, place.size))
-        ties = ties + ties.T
-        return (sparse.diags_array(ties.sum(axis=0)) - ties).tocsr()
+
+def _laplacian(is_open: np.ndarray) -> sparse.csr_array:
+    """Of the graph that joins neighbouring open beamlets."""
+    below, beside = np.zeros((2, *is_open.shape), np.float32)
+    below[:, :-1] = LEAF_COUPLING * (is_open[:, 1:] & is_open[:, :-1])
+    beside[..., :-1] = is_open[..., 1:] & is_open[..., :-1]
+    width = is_open.shape[2]
+    ties = sparse.diags_array([below.ravel()[:-width], beside.ravel()[:-1]], offsets=[width, 1]).tocsr()
+    ties += ties.T
+    return (sparse.diags_array(ties.sum(axis=0)) - ties).tocsr()

@@ -1,12 +1,15 @@
-"""Features from looking along the beams: what each one sees, and the doses of a few crude trial plans."""
+"""Features from looking along the beams: what each one sees, and the doses of a few crude trial plans.
 
-from collections.abc import Iterator, Mapping
+Their widths and weights are empirical. Stored networks depend on each of them, and on the order of the features.
+"""
+
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from monitor.geometry.grid import Grid
-from monitor.plans.model.network.beams import Beams
+from monitor.plans.model.network.beams import Beams, Optimiser
 from monitor.plans.model.sampling import position_mm, spaced
 
 
@@ -24,6 +27,8 @@ class Trial(NamedTuple):
 TRIALS = (Trial(0.003, 0, 0.0006, 0.035, 300), Trial(0, 0.002, 0, 0, 20), Trial(0.02, 0.02, 0, 0, 20))
 POINTS = (6000, 2000, 3000)  # that they are optimised on: in targets, in organs and in other tissue
 TARGET, ORGAN, TISSUE = range(3)
+# The highest target's goal is 101% of its dose. Lower ones run hotter, from their neighbours' dose.
+GOAL_SLOPE, GOAL_OFFSET = 0.8, 0.21
 DOSE_COLUMNS = 22  # the first features, which are each the dose from some fluence
 
 
@@ -31,18 +36,23 @@ class TrialPlans:
     """`level` is each voxel's target dose as a share of the highest, and 0 outside the targets."""
 
     def __init__(
-        self, beams: Beams, grid: Grid, level: np.ndarray, body: np.ndarray, organs: Mapping[str, np.ndarray]
+        self,
+        beams: Beams,
+        grid: Grid,
+        level: np.ndarray,
+        body: np.ndarray,
+        in_organ: np.ndarray,
+        organs: list[np.ndarray],
     ) -> None:
-        outside, in_organ = level == 0, np.any([np.zeros_like(body), *organs.values()], axis=0)
+        outside = level == 0
         groups = [np.flatnonzero(mask) for mask in (~outside, in_organ & outside, body & outside & ~in_organ)]
         picks = [spaced(group, count) for group, count in zip(groups, POINTS, strict=True)]
-        kind, voxels = np.repeat(np.arange(3), [len(pick) for pick in picks]), np.concatenate(picks)
+        kind = np.repeat([TARGET, ORGAN, TISSUE], [len(pick) for pick in picks])
+        voxels = np.concatenate(picks)
         stands_for = np.array([len(g) / max(len(p), 1) for g, p in zip(groups, picks, strict=True)], np.float32)[kind]
-        rays, levels, volume_mm3 = (
-            beams.trace(position_mm(grid, voxels)),
-            level.take(voxels),
-            stands_for * 1000 * grid.voxel_cc,
-        )
+        rays = beams.trace(position_mm(grid, voxels))
+        levels = level.take(voxels)
+        volume_mm3 = stands_for * 1000 * grid.voxel_cc
         self._beams = beams
         self._thickness_mm = [
             beams.thickness_mm(rays, volume_mm3 * part) for part in (levels == levels.max(), kind == TARGET)
@@ -52,10 +62,10 @@ class TrialPlans:
         # Each organ counts alike, whatever its size, and so do the targets taken together.
         target_share, tissue_share = ((kind == group) * stands_for / len(groups[TARGET]) for group in (TARGET, TISSUE))
         organ_share = np.zeros_like(stands_for)
-        for mask in organs.values():
+        for mask in organs:
             organ_share += (kind == ORGAN) * mask.take(voxels) * stands_for / np.count_nonzero(mask)
-        goal = np.where(kind == TARGET, 0.8 * levels + 0.21, 0)  # lower levels run hot, from their neighbours' dose
-        optimiser = beams.optimiser(rays, beams.aperture(self._thickness_mm[-1]))
+        goal = np.where(kind == TARGET, GOAL_SLOPE * levels + GOAL_OFFSET, 0)
+        optimiser = Optimiser(beams, rays, self._thickness_mm[-1])
         self._fluences = [
             optimiser.solve(
                 goal,
@@ -70,7 +80,8 @@ class TrialPlans:
 
     def _views(self) -> Iterator[np.ndarray]:
         """The trial plans, their broad lines, which carry over to real plans better, and open fields."""
-        blur, best, seen = self._beams.blur, self._fluences[0], 1 - np.exp(-self._thickness_mm[-1] / 2)
+        blur, best = self._beams.blur, self._fluences[0]
+        seen = _open_field(self._thickness_mm[-1])
         yield from self._fluences
         yield from (blur(fluence, 6) for fluence in self._fluences)
         yield from (blur(best, sigma_mm) for sigma_mm in (3, 15))
@@ -79,7 +90,7 @@ class TrialPlans:
         yield blur(seen, 4) * best.sum(axis=1, keepdims=True) / (seen.sum(axis=1, keepdims=True) + 1)
         yield blur(np.minimum(3 * blur(seen, 4), 1), 2) * blur(best, 8) / (blur(seen, 8) + 0.02)
         for thickness_mm in self._thickness_mm:
-            seen = 1 - np.exp(-thickness_mm / 2)
+            seen = _open_field(thickness_mm)
             yield from (seen, blur(seen, 6), blur(seen, 18), np.sqrt(thickness_mm), seen * self._unshaded)
 
     def columns(self, at_mm: np.ndarray) -> Iterator[np.ndarray]:
@@ -95,9 +106,13 @@ class TrialPlans:
         yield from harmonics @ (self._fluences[0].take(pixel) * strength)
         for views_mm in self._thickness_mm:
             thickness_mm = views_mm.take(pixel)
-            doses = (1 - np.exp(-thickness_mm / 2)) * strength
+            doses = _open_field(thickness_mm) * strength
             yield from harmonics @ doses
             yield thickness_mm.min(axis=0) ** 0.5
             yield (doses * np.tanh(rays.along_mm.T / 60)).sum(axis=0)
         yield strength.sum(axis=0)
         yield np.sqrt(rays.depth_mm.T.min(axis=0))
+
+
+def _open_field(thickness_mm: np.ndarray) -> np.ndarray:
+    return 1 - np.exp(-thickness_mm / 2)

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from monitor.plans.model.network.beams import Beams, beam_set, gaussian_matrix
 from monitor.plans.model.network.trial_plans import TrialPlans
-from monitor.plans.model.sampling import position_mm, spaced
+from monitor.plans.model.sampling import position_mm, spaced, target_levels
 from monitor.plans.profiles import top_dose_gy
 from monitor.plans.records import BODY, PlanRecord
 
@@ -22,9 +22,13 @@ def organ_kind(name: str) -> str:
     return name.removesuffix("_L").removesuffix("_R")
 
 
-def has_contours(record: PlanRecord) -> bool:
-    masks = record.voxels.packed_masks if record.voxels else {}
-    return any(target.name in masks and masks[target.name].any() for target in record.targets)
+def _shell(mask: np.ndarray) -> np.ndarray:
+    """The flat indices of its surface. Slicing is quicker than SciPy's erosion."""
+    core = mask[1:-1, 1:-1, 1:-1] & mask[2:, 1:-1, 1:-1] & mask[:-2, 1:-1, 1:-1]
+    core &= mask[1:-1, 2:, 1:-1] & mask[1:-1, :-2, 1:-1] & mask[1:-1, 1:-1, 2:] & mask[1:-1, 1:-1, :-2]
+    shell = mask.copy()
+    shell[1:-1, 1:-1, 1:-1] ^= core
+    return np.flatnonzero(shell)
 
 
 class Anatomy:
@@ -35,15 +39,11 @@ class Anatomy:
         self.grid = record.voxels.grid
         masks = {name: record.voxels.mask(name) for name in record.voxels.packed_masks}
         self.inside = {name: found for name, mask in masks.items() if len(found := np.flatnonzero(mask))}
-        targets = [target for target in record.targets if target.name in self.inside]
         self.top_gy = top_dose_gy(record)
         self.organs = sorted(set(self.inside) - {BODY} - {target.name for target in record.targets})
-        self.level = np.zeros(self.grid.shape, np.float32)
-        for target in sorted(targets, key=lambda target: target.dose_gy):
-            self.level.flat[self.inside[target.name]] = target.dose_gy / self.top_gy
-        self.any_organ = np.zeros(self.grid.shape, bool)
-        for name in self.organs:
-            self.any_organ |= masks[name]
+        self.level = target_levels(record.voxels, record.targets, self.top_gy)
+        organs = [masks[name] for name in self.organs]
+        self.any_organ = np.any([np.zeros(self.grid.shape, bool), *organs], axis=0)
         self.body = masks.get(BODY, False) | self.any_organ | (self.level > 0)
         self.inside[BODY] = np.flatnonzero(self.body)
         self._masks = masks
@@ -51,29 +51,17 @@ class Anatomy:
         self._pool_voxels = [np.flatnonzero(pool) for pool in self._pools]
         self._pool_surfaces = [self._surface(pool) for pool in self._pools]
         self._organ_surfaces = {name: self._surface(masks[name]) for name in self.organs}
-        self._skin = self._surface(self.body)
         target_mm = position_mm(self.grid, spaced(self._pool_voxels[-1], 8000))
-        self.beams = Beams(
-            beam_set(record.beam_directions),
-            target_mm,
-            self._skin.data.astype(np.float32),
-            max(self.grid.spacing_mm),
-        )
-        organs = {name: masks[name] for name in self.organs}
-        self._trials = TrialPlans(self.beams, self.grid, self.level, self.body, organs)
+        skin_mm = position_mm(self.grid, _shell(self.body))
+        self.beams = Beams(beam_set(record.beam_directions), target_mm, skin_mm, max(self.grid.spacing_mm))
+        self._trials = TrialPlans(self.beams, self.grid, self.level, self.body, self.any_organ, organs)
         self._blurred_targets = [self._blurred(self.level, *sigmas_mm) for sigmas_mm in BLURS_MM]
         self._blurred_targets += [self._blurred(pool, sigma, sigma) for pool in self._pools[::2] for sigma in (4, 14)]
         self._blurred_tissue = [self._blurred(masks.get(BODY, self.body), sigma, sigma) for sigma in (3, 14)]
         self._blurred_tissue.append(self._blurred(self.any_organ & ~self._pools[-1], 8, 8))
 
     def _surface(self, mask: np.ndarray) -> KDTree:
-        core = mask[1:-1, 1:-1, 1:-1] & mask[2:, 1:-1, 1:-1] & mask[:-2, 1:-1, 1:-1]
-        core &= mask[1:-1, 2:, 1:-1] & mask[1:-1, :-2, 1:-1] & mask[1:-1, 1:-1, 2:] & mask[1:-1, 1:-1, :-2]
-        shell = mask.copy()
-        shell[1:-1, 1:-1, 1:-1] ^= core
-        return KDTree(
-            position_mm(self.grid, np.flatnonzero(shell)), leafsize=24, balanced_tree=False, compact_nodes=False
-        )
+        return KDTree(position_mm(self.grid, _shell(mask)), leafsize=24, balanced_tree=False, compact_nodes=False)
 
     def near_targets(self, voxels: np.ndarray, reach_mm: float) -> np.ndarray:
         distance_mm, _ = self._pool_surfaces[-1].query(position_mm(self.grid, voxels), distance_upper_bound=reach_mm)
@@ -82,11 +70,8 @@ class Anatomy:
     def features(self, voxels: np.ndarray, kinds: Sequence[str]) -> np.ndarray:
         """A row per voxel, with columns for these kinds of organ."""
         at_mm = position_mm(self.grid, voxels)
-        columns = [
-            *self._trials.columns(at_mm),
-            *self._target_columns(voxels, at_mm),
-            *self._organ_columns(voxels, at_mm, kinds),
-        ]
+        columns = [*self._trials.columns(at_mm), *self._target_columns(voxels, at_mm)]
+        columns += self._organ_columns(voxels, at_mm, kinds)
         return np.ascontiguousarray(np.array(columns, np.float32).T)
 
     def _target_columns(self, voxels: np.ndarray, at_mm: np.ndarray) -> Iterator[np.ndarray]:
@@ -112,9 +97,8 @@ class Anatomy:
         for axis, place in enumerate(np.unravel_index(voxels, self.grid.shape)):
             outward = np.where(side < 0, -1, 1) if axis == 2 else 1
             for step_mm in LOOKS_MM:
-                moved = np.clip(
-                    place + outward * round(step_mm / self.grid.spacing_mm[axis]), 0, self.grid.shape[axis] - 1
-                )
+                step = outward * round(step_mm / self.grid.spacing_mm[axis])
+                moved = np.clip(place + step, 0, self.grid.shape[axis] - 1)
                 yield self._blurred_targets[0][voxels + (moved - place) * math.prod(self.grid.shape[axis + 1 :])]
 
     def _organ_columns(self, voxels: np.ndarray, at_mm: np.ndarray, kinds: Sequence[str]) -> Iterator[np.ndarray]:
@@ -122,14 +106,14 @@ class Anatomy:
         for volume in self._blurred_tissue:
             yield volume[voxels]
         for kind in kinds:
+            names = [name for name in self.organs if organ_kind(name) == kind]
             within, distance = np.zeros(len(voxels), bool), np.full(len(voxels), np.inf)
-            for name in (name for name in self.organs if organ_kind(name) == kind):
+            for name in names:
                 within |= self._masks[name].flat[voxels]
-                distance = np.minimum(
-                    distance, self._organ_surfaces[name].query(at_mm, eps=0.3, distance_upper_bound=60)[0]
-                )
+                to_organ, _ = self._organ_surfaces[name].query(at_mm, eps=0.3, distance_upper_bound=60)
+                distance = np.minimum(distance, to_organ)
             yield within
-            yield np.full(len(voxels), any(organ_kind(name) == kind for name in self.organs))  # no contour, no sparing
+            yield np.full(len(voxels), bool(names))  # no contour, no sparing
             yield np.maximum(1 - np.where(within, -distance, distance) / 45, 0) ** 2
 
     def _blurred(self, volume: np.ndarray, along_mm: float, across_mm: float) -> np.ndarray:
@@ -139,11 +123,10 @@ class Anatomy:
         if not len(filled[0]):
             return np.zeros(volume.size, np.float32)
         box = tuple(slice(found[0], found[-1] + 1) for found in filled)
-        slices, rows, columns = (
-            gaussian_matrix(
-                self.grid.centres_mm(axis), self.grid.centres_mm(axis)[box[axis]], self.grid.spacing_mm[axis], sigma
-            )
-            for axis, sigma in enumerate((along_mm, across_mm, across_mm))
-        )
+        matrices = []
+        for axis, sigma_mm in enumerate((along_mm, across_mm, across_mm)):
+            at_mm = self.grid.centres_mm(axis)
+            matrices.append(gaussian_matrix(at_mm, at_mm[box[axis]], self.grid.spacing_mm[axis], sigma_mm))
+        slices, rows, columns = matrices
         flat = rows @ (volume[box].astype(np.float32) @ columns.T)
         return (slices @ flat.reshape(len(flat), -1)).ravel()

@@ -10,7 +10,7 @@ from itertools import chain
 
 import numpy as np
 
-from monitor.plans.model.network.refinement import Opinion, Summary, fit_opinions, refine
+from monitor.plans.model.network.refinement import Refiner, Summary, fit_refiners, refine
 from monitor.plans.model.network.trial_plans import DOSE_COLUMNS
 from monitor.plans.model.network.voxel_features import Anatomy, organ_kind
 from monitor.plans.model.sampling import spaced
@@ -20,7 +20,7 @@ from monitor.stats.network import Network, train
 
 BODY_SAMPLES = 3000
 STRUCTURE_SAMPLES = 6000  # shared among a plan's organs and targets
-MAX_KINDS = 16
+MAX_KINDS = 16  # of organ, each with three features
 MIN_KIND_PLANS = 4
 WIDTHS = (128, 64, 64, DOSE_COLUMNS + 1)
 LEAST_STEPS, STEPS_PER_PLAN = 200, 25  # longer training learns the training patients, not the next one
@@ -29,7 +29,7 @@ MAX_NETWORKS = 4
 FEATURE_SDS = 5.0  # features are held within this, so that odd anatomy cannot send a network off
 # A plan is summed up by the tissue this near its targets. The whole body's average would depend on the scan's length.
 CONTEXT_MM, CONTEXT_WEIGHT = 25.0, 1.7
-CHUNK = 16_384
+CHUNK = 16_384  # voxels predicted at once
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class VoxelModel:
     scaling: Scaling
     ceiling: float  # the highest share seen
     folds: tuple[tuple[Network, ...], ...]
-    opinions: tuple[Opinion, ...] = ()
+    opinions: tuple[Refiner, ...] = ()  # stored under this name
 
     def doses_gy(self, anatomy: Anatomy, voxels: np.ndarray, fold: int | None = None) -> np.ndarray:
         """By the networks that left out `fold`, or else by all."""
@@ -91,28 +91,29 @@ class VoxelModel:
     def _summaries(self, sample: Sample, fold: int | None) -> list[Summary]:
         x = self.scaling.standardise(sample.features)
         shares = self._shares(sample.features[: max(rows.stop for rows in sample.rows.values())], fold)
-        context, summaries = CONTEXT_WEIGHT * x[sample.near].mean(axis=0), []
+        context = CONTEXT_WEIGHT * x[sample.near].mean(axis=0)
+        summaries = []
         for name, rows in sample.rows.items():
-            volume_cc, hottest = sample.volumes_cc[name], np.argsort(shares[rows])[-len(shares[rows]) // 20 :]
-            average, hot = (
-                np.r_[part.mean(axis=0), np.log(volume_cc), context] for part in (x[rows], x[rows][hottest])
-            )
-            summaries.append(
-                Summary(name not in sample.organs, average, hot, profile_of_doses(shares[rows], volume_cc))
-            )
+            volume_cc = sample.volumes_cc[name]
+            hottest = np.argsort(shares[rows])[-len(shares[rows]) // 20 :]
+            average = np.r_[x[rows].mean(axis=0), np.log(volume_cc), context]
+            hot = np.r_[x[rows][hottest].mean(axis=0), np.log(volume_cc), context]
+            profile = profile_of_doses(shares[rows], volume_cc)
+            summaries.append(Summary(name not in sample.organs, average, hot, profile))
         return summaries
 
     def _profiles(self, sample: Sample, summaries: Sequence[Summary], fold: int | None) -> dict[str, np.ndarray]:
-        refined = refine(self.opinions, summaries, fold)
-        return {name: profile * sample.top_gy for name, profile in zip(sample.rows, refined, strict=True)}
+        return dict(zip(sample.rows, sample.top_gy * refine(self.opinions, summaries, fold), strict=True))
 
 
 def sample_voxels(record: PlanRecord, kinds: tuple[str, ...]) -> Sample:
     anatomy = Anatomy(record)
     inside = {name: voxels for name, voxels in anatomy.inside.items() if name != BODY}
     picks = [spaced(voxels, STRUCTURE_SAMPLES // max(len(inside), 8)) for voxels in inside.values()]
-    body, ends = spaced(anatomy.inside[BODY], BODY_SAMPLES), np.cumsum([len(pick) for pick in picks])
-    voxels, near = np.concatenate([*picks, body]), np.flatnonzero(anatomy.near_targets(body, CONTEXT_MM))
+    ends = np.cumsum([len(pick) for pick in picks])
+    body = spaced(anatomy.inside[BODY], BODY_SAMPLES)
+    near = np.flatnonzero(anatomy.near_targets(body, CONTEXT_MM))
+    voxels = np.concatenate([*picks, body])
     return Sample(
         voxels,
         anatomy.features(voxels, kinds).astype(np.float16),
@@ -131,19 +132,19 @@ def fit_voxel_model(records: Sequence[PlanRecord], folds: np.ndarray) -> tuple[V
     samples = [sample_voxels(record, kinds) for record in records]
     some = np.concatenate([sample.features[::16] for sample in samples]).astype(np.float32)
     scaling = Scaling(some.mean(axis=0), np.maximum(some.std(axis=0), 0.05))
-    planned = [_planned_shares(record, sample) for record, sample in zip(records, samples, strict=True)]
+    planned = list(map(_planned_shares, records, samples))
     networks = _train_networks(samples, np.concatenate(planned), scaling, folds)
     model = VoxelModel(kinds, scaling, float(max(y.max() for y in planned)), networks)
 
-    summaries = [model._summaries(sample, fold) for sample, fold in zip(samples, folds, strict=True)]
+    summaries = list(map(model._summaries, samples, folds))
     profiles = [
         profile_of_doses(y[rows], sample.volumes_cc[name])
         for sample, y in zip(samples, planned, strict=True)
         for name, rows in sample.rows.items()
     ]
     row_folds = np.repeat(folds, [len(plan) for plan in summaries])
-    model = replace(model, opinions=fit_opinions(list(chain(*summaries)), np.array(profiles), row_folds))
-    return model, [model._profiles(*plan) for plan in zip(samples, summaries, folds, strict=True)]
+    model = replace(model, opinions=fit_refiners(list(chain(*summaries)), np.array(profiles), row_folds))
+    return model, list(map(model._profiles, samples, summaries, folds))
 
 
 def _train_networks(
@@ -154,9 +155,11 @@ def _train_networks(
     for sample, part in zip(samples, np.split(x, np.cumsum(sizes)[:-1]), strict=True):
         part[:] = scaling.inputs(sample.features)
     each = min(max(len(samples) // PLANS_PER_NETWORK, 1), MAX_NETWORKS)
-    steps, networks = LEAST_STEPS + STEPS_PER_PLAN * len(samples), []
+    steps = LEAST_STEPS + STEPS_PER_PLAN * len(samples)
+    networks = []
     for fold in range(folds.max() + 1):
-        rows, seeds = np.flatnonzero(np.repeat(folds, sizes) != fold), range(each * fold, each * (fold + 1))
+        rows = np.flatnonzero(np.repeat(folds, sizes) != fold)
+        seeds = range(each * fold, each * (fold + 1))
         networks.append(tuple(train(x, y, rows, widths=WIDTHS, steps=steps, seed=seed) for seed in seeds))
     return tuple(networks)
 

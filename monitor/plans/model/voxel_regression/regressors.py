@@ -1,27 +1,31 @@
 """The voxel paper's models: median dose by distance (SVDL), spectral regression and ν-SVR, kept as plain arrays."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
 import numpy as np
 
+from monitor.config.plans import Method
 from monitor.errors import FitError
-from monitor.plans.model.voxel_regression.features import TARGETS, GroupSample, VoxelFeatures, sample_plan
+from monitor.plans.model.voxel_regression.features import TARGETS, Group, GroupSample, PlanSample, VoxelFeatures
+from monitor.plans.profiles import voxel_profiles
 from monitor.plans.records import BODY, PlanRecord
 from monitor.stats.kernels import spectral_regression
 from monitor.stats.pca import fit_pca
 
+METHODS: dict[Method, str] = {"svdl": "SVDL", "spectral": "Spectral regression", "svr": "ν-SVR"}
+MIN_PLANS = 3  # a group seen in fewer is predicted as unnamed tissue
+BLOCK_VOXELS = 4096  # predicted at once
 BIN_MM = 2.5
 MIN_BIN_VOXELS = 5
 ALPHAS = (1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0)
-SVR_GRID = [(penalty, gamma) for penalty in (0.1, 1.0) for gamma in (0.01, 0.03, 0.1)]
-NU = 0.5
-# Training time grows with the square of these.
-SVR_VOXELS, SVR_TUNING_VOXELS = 1500, 400
-SPECTRAL_VOXELS, SPECTRAL_TUNING_VOXELS = 20_000, 4000
+PENALTIES, GAMMAS = (0.1, 1.0), (0.01, 0.03, 0.1)
+# The most rows to fit and to tune on. SVR's time grows with their square.
+FIT_VOXELS = {"spectral": 20_000, "svr": 1500}
+TUNING_VOXELS = {"spectral": 4000, "svr": 400}
 
 
 @dataclass(frozen=True)
@@ -84,66 +88,6 @@ class SupportVectors:
 
 
 Regressor = DistanceMedians | Spectral | SupportVectors
-Fit = Callable[[np.ndarray, np.ndarray], Regressor]
-
-
-def fit_svdl(x: np.ndarray, y: np.ndarray) -> DistanceMedians:
-    bins = (x[:, 0] // BIN_MM).astype(int)
-    numbers, counts = np.unique(bins, return_counts=True)
-    members = [bins == number for number in numbers[counts >= min(MIN_BIN_VOXELS, counts.max())]]
-    distances_mm, medians = (np.array([np.median(values[inside]) for inside in members]) for values in (x[:, 0], y))
-    return DistanceMedians(distances_mm, medians)
-
-
-def fit_spectral(x: np.ndarray, y: np.ndarray, alpha: float, pca_components: int | None = None) -> Spectral:
-    scaling = Scaling.fit(x, pca_components)
-    return Spectral(scaling, *spectral_regression(scaling.of(x).astype(float), y, alpha))
-
-
-def fit_svr(
-    x: np.ndarray, y: np.ndarray, penalty: float, gamma: float, pca_components: int | None = None
-) -> SupportVectors:
-    # scikit-learn takes most of a second to load, which predicting need not pay.
-    from sklearn.svm import NuSVR
-
-    scaling = Scaling.fit(x, pca_components)
-    svr = NuSVR(nu=NU, C=penalty, gamma=gamma, tol=3e-3).fit(scaling.of(x), y)
-    vectors, weights = svr.support_vectors_.astype(np.float32), svr.dual_coef_[0].astype(np.float32)
-    return SupportVectors(scaling, vectors, weights, float(svr.intercept_[0]), gamma)
-
-
-def fit_tuned(method: str, x: np.ndarray, y: np.ndarray, plans: np.ndarray, pca_components: int | None) -> Regressor:
-    """Choose the method's settings by RMSE on held-out plans, then fit. `plans` numbers each row's plan."""
-    if method == "svdl":
-        return fit_svdl(x, y)
-    fits: list[Fit]
-    if method == "spectral":
-        fits = [partial(fit_spectral, alpha=alpha, pca_components=pca_components) for alpha in ALPHAS]
-        voxels, tuning_voxels = SPECTRAL_VOXELS, SPECTRAL_TUNING_VOXELS
-    else:
-        fits = [partial(fit_svr, penalty=c, gamma=gamma, pca_components=pca_components) for c, gamma in SVR_GRID]
-        voxels, tuning_voxels = SVR_VOXELS, SVR_TUNING_VOXELS
-    rows = np.random.default_rng(0).permutation(len(y))[:voxels]
-    tuning = rows[:tuning_voxels]
-    return _best(fits, x[tuning], y[tuning], plans[tuning] % 2 == 0)(x[rows], y[rows])
-
-
-def _best(fits: Sequence[Fit], x: np.ndarray, y: np.ndarray, half: np.ndarray) -> Fit:
-    if half.all() or not half.any():
-        return fits[len(fits) // 2]
-
-    def squared_error(fit: Fit) -> float:
-        return sum(np.square(fit(x[rows], y[rows]).predict(x[~rows]) - y[~rows]).sum() for rows in (half, ~half))
-
-    return min(fits, key=squared_error)
-
-
-Method = Literal["svdl", "spectral", "svr"]
-METHODS: dict[Method, str] = {"svdl": "SVDL", "spectral": "Spectral regression", "svr": "ν-SVR"}
-
-# A group seen in fewer plans is predicted as unnamed tissue.
-MIN_PLANS = 3
-BLOCK_VOXELS = 4096
 
 
 @dataclass(frozen=True)
@@ -157,43 +101,92 @@ class PublishedModel:
         """Gy on the record's grid, from its contours alone. `organs_only` leaves unnamed tissue at 0, to save time."""
         features = VoxelFeatures(record)
         dose_gy = np.zeros(features.grid.shape, np.float32)
-        for group in features.groups():
-            if organs_only and group.structure == BODY:
-                continue
-            for voxels in np.array_split(group.voxels, len(group.voxels) // BLOCK_VOXELS + 1):
-                relative = self.relative_dose(group.structure, group.in_beam, features.of(voxels, group.volume_cc))
-                dose_gy.flat[voxels] = relative * features.level_gy(voxels)
+        for group, members in features.groups(organs_only).items():
+            for voxels in np.array_split(members, len(members) // BLOCK_VOXELS + 1):
+                dose_gy.flat[voxels] = self.relative_dose(group, features.of(group, voxels)) * features.level_gy(voxels)
         return dose_gy
 
-    def relative_dose(self, structure: str, in_beam: bool, x: np.ndarray) -> np.ndarray:
-        own, other = (self.in_beam, self.out_of_beam) if in_beam else (self.out_of_beam, self.in_beam)
-        regressor = own.get(structure) or own.get(BODY) or other.get(structure) or other.get(BODY)
-        return regressor.predict(x).clip(0, self.ceiling) if regressor else np.full(len(x), np.nan)
+    def profiles(self, record: PlanRecord) -> dict[str, np.ndarray]:
+        assert record.voxels is not None
+        return voxel_profiles(record.voxels, self.predict(record, organs_only=True))
+
+    def relative_dose(self, group: Group, x: np.ndarray) -> np.ndarray:
+        fitted = {(name, True): one for name, one in self.in_beam.items()}
+        fitted |= {(name, False): one for name, one in self.out_of_beam.items()}
+        source = _stand_in(group, fitted)
+        return fitted[source].predict(x).clip(0, self.ceiling) if source else np.full(len(x), np.nan)
 
 
-def fit_published(records: Sequence[PlanRecord], method: Method, pca_components: int | None = None) -> PublishedModel:
-    return fit_samples([sample_plan(record) for record in records], method, pca_components)
+def _stand_in(group: Group, fitted: Collection[Group]) -> Group | None:
+    """The group itself, or else the best one to stand in for it."""
+    structure, in_beam = group
+    choices = group, (BODY, in_beam), (structure, not in_beam), (BODY, not in_beam)
+    return next((choice for choice in choices if choice in fitted), None)
 
 
 def fit_samples(
-    plans: Sequence[Sequence[GroupSample]], method: Method, pca_components: int | None = None
+    plans: Sequence[PlanSample], method: Method, pca_components: int | None = None, only_for: Collection[Group] = ()
 ) -> PublishedModel:
-    """Fit on `sample_plan`'s results, which folds and methods can share."""
-    groups: dict[tuple[str, bool], list[GroupSample]] = defaultdict(list)
+    """Fit on `sample_plan`'s results. A fold saves time by naming the groups that it will predict."""
+    pooled: dict[Group, list[GroupSample]] = defaultdict(list)
     for plan in plans:
-        outlined = any(sample.structure == BODY for sample in plan)
-        for sample in plan:
-            groups[sample.structure, sample.in_beam].append(sample)
+        outlined = any(structure == BODY for structure, _ in plan)
+        for (structure, in_beam), sample in plan.items():
+            pooled[structure, in_beam].append(sample)
             # Without a body outline, the organs stand in for unnamed tissue.
-            if not outlined and sample.structure != TARGETS:
-                groups[BODY, sample.in_beam].append(sample)
-    if len(groups[TARGETS, True]) < MIN_PLANS:
+            if not outlined and structure != TARGETS:
+                pooled[BODY, in_beam].append(sample)
+    usable = [group for group, samples in pooled.items() if len(samples) >= MIN_PLANS]
+    if (TARGETS, True) not in usable:
         raise FitError(f"{METHODS[method]} needs at least {MIN_PLANS} plans with contours and a dose.")
-    regressors: dict[bool, dict[str, Regressor]] = {True: {}, False: {}}
-    for (structure, in_beam), samples in groups.items():
-        if len(samples) >= MIN_PLANS:
-            x, y = np.vstack([s.x for s in samples]), np.concatenate([s.relative_dose for s in samples])
-            numbers = np.repeat(np.arange(len(samples)), [len(s.x) for s in samples])
-            regressors[in_beam][structure] = fit_tuned(method, x, y, numbers, pca_components)
-    ceiling = max(float(sample.relative_dose.max()) for samples in groups.values() for sample in samples)
-    return PublishedModel(method, regressors[True], regressors[False], ceiling)
+    needed = {_stand_in(group, usable) for group in only_for or usable}
+    fitted: dict[bool, dict[str, Regressor]] = {True: {}, False: {}}
+    for structure, in_beam in usable:
+        if (structure, in_beam) in needed:
+            fitted[in_beam][structure] = _fit_tuned(method, pooled[structure, in_beam], pca_components)
+    ceiling = max(float(sample.relative_dose.max()) for plan in plans for sample in plan.values())
+    return PublishedModel(method, fitted[True], fitted[False], ceiling)
+
+
+def _fit_tuned(method: Method, samples: Sequence[GroupSample], pca_components: int | None) -> Regressor:
+    """Choose the method's settings by two-fold cross-validation over the plans, then fit."""
+    x = np.vstack([sample.x for sample in samples])
+    y = np.concatenate([sample.relative_dose for sample in samples])
+    if method == "svdl":
+        return fit_svdl(x, y)
+    fits: list[Callable[..., Regressor]] = [partial(fit_spectral, alpha=alpha) for alpha in ALPHAS]
+    if method == "svr":
+        fits = [partial(fit_svr, penalty=penalty, gamma=gamma) for penalty in PENALTIES for gamma in GAMMAS]
+
+    def squared_errors(train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        scaling = Scaling.fit(x[train], pca_components)
+        return np.array([np.square(fit(scaling, x[train], y[train]).predict(x[test]) - y[test]).sum() for fit in fits])
+
+    rows = np.random.default_rng(0).permutation(len(y))[: FIT_VOXELS[method]]
+    tuning = rows[: TUNING_VOXELS[method]]
+    plan = np.repeat(np.arange(len(samples)), [len(sample.x) for sample in samples])[tuning]
+    even, odd = tuning[plan % 2 == 0], tuning[plan % 2 == 1]
+    best = fits[len(fits) // 2]
+    if len(even) and len(odd):
+        best = fits[np.argmin(squared_errors(even, odd) + squared_errors(odd, even))]
+    return best(Scaling.fit(x[rows], pca_components), x[rows], y[rows])
+
+
+def fit_svdl(x: np.ndarray, y: np.ndarray) -> DistanceMedians:
+    bins = (x[:, 0] // BIN_MM).astype(int)
+    numbers, counts = np.unique(bins, return_counts=True)
+    members = [bins == number for number in numbers[counts >= min(MIN_BIN_VOXELS, counts.max())]]
+    distances_mm, medians = (np.array([np.median(values[inside]) for inside in members]) for values in (x[:, 0], y))
+    return DistanceMedians(distances_mm, medians)
+
+
+def fit_spectral(scaling: Scaling, x: np.ndarray, y: np.ndarray, alpha: float) -> Spectral:
+    return Spectral(scaling, *spectral_regression(scaling.of(x).astype(float), y, alpha))
+
+
+def fit_svr(scaling: Scaling, x: np.ndarray, y: np.ndarray, penalty: float, gamma: float) -> SupportVectors:
+    from sklearn.svm import NuSVR  # slow to load, which predicting need not pay
+
+    svr = NuSVR(nu=0.5, C=penalty, gamma=gamma, tol=3e-3).fit(scaling.of(x), y)
+    vectors, weights = svr.support_vectors_.astype(np.float32), svr.dual_coef_[0].astype(np.float32)
+    return SupportVectors(scaling, vectors, weights, float(svr.intercept_[0]), gamma)
