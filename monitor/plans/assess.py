@@ -5,14 +5,15 @@ from datetime import datetime
 
 from monitor.config.plans import PlanSettings
 from monitor.findings.assessment import Assessment
-from monitor.findings.finding import Finding
-from monitor.plans.checks.scoring import Scored, score, score_table
+from monitor.plans.checks.base import Scored
+from monitor.plans.checks.scoring import score, score_table
 from monitor.plans.control.chart_points import point_of
-from monitor.plans.control.drift import PlanCharts, StreamChart, accept, cause_of, extend, judge, pin
+from monitor.plans.control.drift import PlanCharts, StreamChart, accept, cause_of, extend, find_drifts, pin
 from monitor.plans.model.stream_model import PlanModel
 from monitor.plans.records import PlanCase
 from monitor.plans.report.daily import report_sections
-from monitor.plans.report.finding import is_urgent, plan_finding
+from monitor.plans.report.drift import drift_finding
+from monitor.plans.report.finding import plan_finding
 from monitor.rulepacks import RulePacks
 
 __all__ = ["PlanCharts", "accept", "assess"]
@@ -30,23 +31,23 @@ def assess(
 ) -> tuple[Assessment, PlanCharts]:
     """Plans before `news_since` are history: they are scored, but move no chart and give only urgent findings."""
     results = [score(plan, models, counts, settings, packs) for plan in new]
-    findings: list[Finding | None] = [
-        plan_finding(scored, models.get(scored.stream))
+    findings = [
+        plan_finding(scored)
         for scored in results
-        if news_since is None or scored.plan.finished_at >= news_since or is_urgent(scored)
+        if scored.failed and (news_since is None or scored.plan.finished_at >= news_since or scored.urgent)
     ]
     streams, recovered = dict(charts.streams if charts else {}), []
     for stream, model in models.items():
         before = streams.get(stream)
         if chart := _charted(stream, before, model, results, news_since):
-            streams[stream], drifts = judge(stream, chart)
-            findings += drifts
+            streams[stream], drifts = find_drifts(chart)
+            findings += [drift_finding(stream, drift) for drift in drifts]
             recovered += [cause_of(stream, era) for era in range(chart.era, streams[stream].era)]
-            if before and not drifts and judge(stream, before)[1]:  # a correction took the drift away
+            if before and not drifts and find_drifts(before)[1]:  # a correction took the drift away
                 recovered.append(cause_of(stream, chart.era))
     charts = PlanCharts(streams)
     sections, notes = tuple(report_sections(results, models, charts)), tuple(_notes(results, models, counts, settings))
-    found = tuple(filter(None, findings))
+    found = tuple(findings)
     return Assessment(score_table(results), found, sections, notes, tuple(recovered), _counts(results)), charts
 
 

@@ -15,6 +15,7 @@ MEAN, NEAR_MAX, CURVE = 0, 1, slice(2, None)
 ORGAN_METRICS = (MEAN, NEAR_MAX)
 TARGET_METRICS = tuple(METRICS.index(name) for name in ("D1%[Gy]", "D95%[Gy]", "D99%[Gy]"))
 MIN_COVERED = 0.9  # of a structure, inside the dose grid
+LEAST_DIVISOR_GY = 0.1  # an expected dose is raised to this, so that an organ out of the beam has a dose ratio
 
 
 def near_max_share(volume_cc: float) -> float:
@@ -39,6 +40,10 @@ def planned_profiles(record: PlanRecord) -> dict[str, np.ndarray]:
     return {
         name: profile_of_dvh(dvh) for name, dvh in record.dvhs.items() if name != BODY and dvh.covered >= MIN_COVERED
     }
+
+
+def scored_metrics(record: PlanRecord, structure: str) -> tuple[int, ...]:
+    return TARGET_METRICS if any(target.name == structure for target in record.targets) else ORGAN_METRICS
 
 
 def as_table(profiles: Sequence[Mapping[str, np.ndarray]], structures: Sequence[str]) -> np.ndarray:

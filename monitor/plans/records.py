@@ -9,6 +9,7 @@ import numpy as np
 from monitor.geometry.grid import Grid
 
 BODY = "Body"
+TARGET_PREFIXES = ("PTV", "CTV", "ITV", "GTV")
 DTH_EDGES_MM = np.arange(-30.0, 151.0, 2.0)
 WHOLLY_COVERED = 0.99  # a DVH with this share inside the dose grid stands for the whole structure
 

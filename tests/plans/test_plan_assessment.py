@@ -2,13 +2,16 @@ import re
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from monitor.config.plans import PlanSettings
 from monitor.errors import FitError
+from monitor.plans import checks
 from monitor.plans.assess import PlanCharts, accept, assess
+from monitor.plans.checks import scoring
 from monitor.plans.control import drift
 from monitor.plans.model.selection import Contest
 from monitor.plans.model.stream_model import PlanModel, fit, forget, stream_of
@@ -63,6 +66,7 @@ def test_a_poorly_spared_organ_is_one_finding_in_plain_words_with_its_dvh_and_sl
     wording = r"C-000100: rectum mean \d+ Gy, expected \d+ \(\d+–\d+\); .*anatomy within the model's range\."
     assert re.fullmatch(wording, re.sub(r"(\d)\.\d", r"\1", finding.summary))
     assert (finding.kind, finding.protocol, finding.cases, finding.urgent) == ("outlier", STREAM, (100,), False)
+    assert finding.subject == "Rectum"
     dvh, picture = finding.charts[:2]
     band, _, planned = dvh.series
     assert band.mark == "band" and max(np.subtract(planned.y, band.y_high)) > 10
@@ -147,12 +151,34 @@ def test_every_cause_in_one_plan_joins_one_finding():
     assert all(words in finding.summary for words in ("rectum mean", "MU/Gy 900", "PTV_High"))
 
 
+@pytest.fixture
+def toy_check(monkeypatch):
+    monkeypatch.setattr(checks, "__path__", [*checks.__path__, str(Path(__file__).parents[1] / "toys/plan_checks")])
+    scoring.checks.cache_clear()
+    yield
+    scoring.checks.cache_clear()
+
+
+def test_a_new_check_is_one_module_and_needs_no_model(toy_check):
+    plans = cases([replace(plan("prostate", 100), fractions=fractions) for fractions in (50, 51)], 100)
+    assessment, _ = assess(plans, {}, {}, None, news_since=None, settings=SETTINGS, packs=NO_CONSTRAINTS)
+    assert assessment.scores.query("flags != ''")[["case", "flags"]].values.tolist() == [[101, "many_fractions"]]
+    (finding,) = assessment.findings
+    assert finding.summary.startswith("C-000101: 51 fractions, limit 50; ") and finding.kind == "limit"
+    assert finding.advice.startswith("Check the number of fractions")
+
+
+def test_flags_keep_their_order():
+    assert [check.flag for check in scoring.checks()] == ["residual", "studentized", "leverage", "technique", "limit"]
+
+
 def test_a_small_stream_gets_rules_only_and_says_how_many_plans_it_needs():
     assert fit(training()[:19], SETTINGS) is None
     plans = cases([plan("prostate", 100, "underdosed_target")], 100)
     assessment, _ = assess(plans, {}, {STREAM: 13}, None, news_since=None, settings=SETTINGS, packs=RulePacks.load())
     assert set(assessment.scores["status"]) == {"rules_only"} and "needs 7 more plans" in assessment.notes[0]
     assert [finding.kind for finding in assessment.findings] == ["limit"]
+    assert assessment.findings[0].subject == ""  # a target is no organ in question
 
 
 def test_a_plan_that_no_model_can_take_has_a_reason_and_stops_no_other():
@@ -205,6 +231,9 @@ def test_a_small_lasting_shift_is_one_drift_even_after_a_refit_has_learnt_it():
     assert not drifts(steady) and "above their baseline" in finding.summary and 1.05 < finding.dose_ratio < 1.2
     assert abs(finding.onset - shifted[0].finished_at) <= timedelta(days=3) and finding.detected_at > finding.onset
     assert [again.cause for again in drifts(run([], learnt, charts)[0])] == [finding.cause]
+    assert finding.subject in ("Rectum", "Bladder") and f"The {plain_name(finding.subject)} moved" in finding.summary
+    dots = finding.charts[0].series[1]
+    assert dots.cases == [point.case for point in charts.streams[STREAM].points] and len(dots.cases) == len(dots.x)
 
 
 def test_accepting_a_drift_moves_the_baseline():

@@ -89,6 +89,12 @@ class Checked:
         return round(self.value, 2) <= self.limit if self.at_most else round(self.value, 2) >= self.limit
 
     @property
+    def outcome(self) -> str:
+        if self.met:
+            return "met"
+        return "missed" if self.goal else "broken"
+
+    @property
     def severity(self) -> float:
         """1 at the limit, and 2 when a tenth past it."""
         scale = max(self.limit, 20.0 if parse_metric(self.metric).unit == "%" else 5.0)

@@ -6,13 +6,11 @@ from datetime import datetime
 
 import numpy as np
 
-from monitor.findings.figures import Chart, Series, Table
-from monitor.findings.finding import Finding
 from monitor.plans.control.chart_points import Point
 from monitor.plans.model.predictor import Predictor
 from monitor.plans.model.stream_model import PlanModel
-from monitor.plans.report.pictures import plain_name
-from monitor.stats.control_charts import CLIP, DECISION_LIMIT, Cusum, cusum, ewma, individuals_limit, widened_allowance
+from monitor.plans.profiles import LEAST_DIVISOR_GY
+from monitor.stats.control_charts import Cusum, cusum, widened_allowance
 
 KEPT_POINTS = 200
 LEAST_REFERENCE = 20
@@ -41,6 +39,16 @@ class StreamChart:
 @dataclass(frozen=True)
 class PlanCharts:
     streams: dict[str, StreamChart] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Drift:
+    chart: StreamChart
+    run: Sequence[Point]  # from the onset to the sum's peak
+    alarm: Point
+    upward: bool
+    shifts_gy: dict[str, float]  # the organ that moved most comes first
+    usual_gy: dict[str, float]
 
 
 def pin(model: PlanModel, is_history: Callable[[Point], bool]) -> StreamChart | None:
@@ -77,22 +85,22 @@ def cause_of(stream: str, era: int) -> str:
     return f"drift:{stream}:{era}"
 
 
-def judge(stream: str, chart: StreamChart) -> tuple[StreamChart, list[Finding]]:
+def find_drifts(chart: StreamChart) -> tuple[StreamChart, list[Drift]]:
     """The chart's drifts. One whose sum has come back to zero has ended, and a new era begins."""
-    findings: list[Finding] = []
+    drifts: list[Drift] = []
     while True:
         live, sums = chart.sums()
         alarm = sums.first_alarm()
         if alarm is None:
-            return chart, findings
+            return chart, drifts
         upward = sums.high[alarm] > sums.low[alarm]
         at_rest = np.flatnonzero((sums.high if upward else sums.low)[alarm:] <= 0)
         stop = alarm + int(at_rest[0]) if len(at_rest) else len(live)
         peak = int((sums.high if upward else sums.low)[:stop].argmax())
-        if finding := _finding(stream, chart, live[sums.onset(alarm) : peak + 1], live[alarm], upward):
-            findings.append(finding)
+        if drift := _measure(chart, live[sums.onset(alarm) : peak + 1], live[alarm], upward):
+            drifts.append(drift)
         if stop == len(live):
-            return chart, findings
+            return chart, drifts
         # The plans after the peak stay live, since they may be the start of a drift the other way.
         over = {point.case for point in live[: peak + 1]}
         points = tuple(replace(point, live=False) if point.case in over else point for point in chart.points)
@@ -130,65 +138,16 @@ def _medians_gy(plans: Sequence[Mapping[str, float]]) -> dict[str, float]:
     return {organ: float(np.median(found)) for organ, found in values.items() if 3 * len(found) >= len(plans)}
 
 
-def _finding(stream: str, chart: StreamChart, run: Sequence[Point], tripped: Point, upward: bool) -> Finding | None:
-    sign, offsets_gy = 1 if upward else -1, chart.offsets_gy
-    shifts_gy = {organ: gy - offsets_gy.get(organ, 0) for organ, gy in _medians_gy([p.excess_gy for p in run]).items()}
-    usual_gy = {
-        organ: max(gy + offsets_gy.get(organ, 0), 0.1)
-        for organ, gy in _medians_gy([p.expected_gy for p in run]).items()
-    }
-    organs = sorted(shifts_gy, key=lambda organ: -sign * shifts_gy[organ])
-    if not organs or sign * shifts_gy[organs[0]] < MIN_SHIFT_GY:
+def _measure(chart: StreamChart, run: Sequence[Point], alarm: Point, upward: bool) -> Drift | None:
+    """None when no organ moved enough to matter."""
+    sign = 1 if upward else -1
+    shifts_gy, usual_gy = {}, {}
+    expected_gy = _medians_gy([point.expected_gy for point in run])
+    for organ, excess_gy in _medians_gy([point.excess_gy for point in run]).items():
+        offset_gy = chart.offsets_gy.get(organ, 0)
+        shifts_gy[organ] = excess_gy - offset_gy
+        usual_gy[organ] = max(expected_gy[organ] + offset_gy, LEAST_DIVISOR_GY)
+    if not any(sign * shift_gy >= MIN_SHIFT_GY for shift_gy in shifts_gy.values()):
         return None
-    most, onset = organs[0], run[0].at
-    rows = tuple((organ, usual_gy[organ] + shifts_gy[organ], usual_gy[organ], shifts_gy[organ]) for organ in organs)
-    return Finding(
-        cause=cause_of(stream, chart.era),
-        records="plans",
-        kind="drift",
-        summary=(
-            f"Organ doses in {len(run)} plans ({stream}) have been {'above' if upward else 'below'} their baseline "
-            f"since about {onset.day} {onset:%B %Y}. The {plain_name(most)} moved most: mean "
-            f"{usual_gy[most] + shifts_gy[most]:.1f} Gy, expected {usual_gy[most]:.1f}."
-        ),
-        onset=onset,
-        detected_at=tripped.at,
-        severity=max(abs(float(np.median(chart.values(run)))), 1.0),
-        cases=tuple(point.case for point in run),
-        protocol=stream,
-        dose_ratio=1 + shifts_gy[most] / usual_gy[most],
-        advice="Check for a change of planning template, objectives, margins, contouring, planner or dose algorithm.",
-        tables=(Table(("Organ", "Mean (Gy)", "Expected (Gy)", "Shift (Gy)"), rows, "Medians since the onset"),),
-        charts=stream_charts(stream, chart),
-    )
-
-
-def stream_charts(stream: str, chart: StreamChart) -> tuple[Chart, ...]:
-    """Individuals with their EWMA, and the CUSUM that raises `drift`."""
-
-    def days(points: Sequence[Point]) -> list[float]:
-        return [float(point.at.toordinal() - datetime(1970, 1, 1).toordinal()) for point in points]
-
-    def level(x: list[float], y: float, label: str = "") -> Series:
-        return Series("line", "limit", [x[0], x[-1]], [y, y], label)
-
-    x, values, limit = days(chart.points), chart.values(chart.points), individuals_limit(chart.reference_plans)
-    means, reach = ewma(values.clip(-CLIP, CLIP))
-    individuals = (
-        Series("band", "expected", x, (-reach).tolist(), "EWMA limits", reach.tolist()),
-        Series("points", "context", x, values.round(2).tolist(), "Plans"),
-        Series("line", "observed", x, means.round(2).tolist(), "EWMA"),
-        level(x, limit, "Limits for one plan"),
-        level(x, -limit),
-    )
-    charts = [Chart(stream, "", "Organ doses over baseline (σ)", individuals, "date")]
-    live, sums = chart.sums()
-    if len(live) > 1:
-        x = days(live)
-        series = (
-            Series("line", "observed", x, sums.high.round(2).tolist(), "Higher doses"),
-            Series("line", "expected", x, sums.low.round(2).tolist(), "Lower doses"),
-            level(x, DECISION_LIMIT, "Alarm"),
-        )
-        charts.append(Chart("CUSUM", "", "Cumulative sum (σ)", series, "date"))
-    return tuple(charts)
+    shifts_gy = dict(sorted(shifts_gy.items(), key=lambda item: -sign * item[1]))
+    return Drift(chart, run, alarm, upward, shifts_gy, usual_gy)

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from monitor.findings.figures import Cell, Section, Table
 from monitor.findings.finding import case_label
-from monitor.plans.checks.scoring import Scored
-from monitor.plans.control.drift import PlanCharts, stream_charts
+from monitor.plans.checks.base import Scored
+from monitor.plans.control.drift import PlanCharts
 from monitor.plans.model.dvh_pca.limits import fitting_streams
 from monitor.plans.model.predictor import METHOD_NAMES
 from monitor.plans.model.stream_model import PlanModel
 from monitor.plans.profiles import MEAN
+from monitor.plans.report.drift import stream_charts
 
 LISTED_CASES = 10
 

@@ -10,7 +10,7 @@ from monitor.plans.metrics import volume_fractions
 from monitor.plans.model.predictor import Expected
 from monitor.plans.model.sampling import spaced
 from monitor.plans.profiles import CURVE, NEAR_MAX, SHARES
-from monitor.plans.records import BODY, Dvh, PlanRecord
+from monitor.plans.records import BODY, TARGET_PREFIXES, Dvh, PlanRecord
 
 VIEW_MM = (85.0, 130.0)  # the least that a slice shows either side of the organ's centre: front to back, and across
 SIDES = {"L": "left", "R": "right"}
@@ -27,7 +27,7 @@ SPELT_OUT = {
 
 def plain_name(structure: str) -> str:
     """From TG-263 to words: Parotid_L is "left parotid"."""
-    if structure.startswith(("PTV", "CTV", "ITV", "GTV")):
+    if structure.startswith(TARGET_PREFIXES):
         return structure
     words = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", structure.removeprefix("Bone_")).split("_")
     side = [SIDES[words.pop()]] if words[-1] in SIDES else []
