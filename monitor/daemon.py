@@ -7,8 +7,7 @@ from types import FrameType
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from monitor.errors import safe_message
-from monitor.kinds.steps import log
+from monitor.errors import log, safe_message
 from monitor.service.alerts import alert_without_store
 from monitor.service.run import do_what_is_due
 from monitor.site import Site
@@ -41,11 +40,8 @@ class Service:
             log.error("the run failed: %s", safe_message(error))
             now = self.site.clock()
             untold = self.alerted_at is None or now - self.alerted_at >= ALERT_EVERY
-            if (
-                self.failures >= FAILURES_BEFORE_ALERT
-                and untold
-                and alert_without_store(self.site, safe_message(error))
-            ):
+            persists = self.failures >= FAILURES_BEFORE_ALERT
+            if persists and untold and alert_without_store(self.site, safe_message(error)):
                 self.alerted_at = now
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:

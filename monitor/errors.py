@@ -5,12 +5,15 @@ patient's file path. Any other exception is reported by its type and place alone
 """
 
 import difflib
+import logging
 import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pydantic import BaseModel, ValidationError
+
+log = logging.getLogger("dosewarden")
 
 
 class UserError(Exception):
@@ -23,6 +26,10 @@ class Rejected(UserError):
 
 class Incomplete(Rejected):
     """One record cannot be used yet, because its files are missing or still arriving."""
+
+
+class NotFound(UserError):
+    """Nothing in the store has that number."""
 
 
 class FitError(UserError):

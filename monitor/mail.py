@@ -1,11 +1,13 @@
 """Composing a message, and handing it to the mail server."""
 
+import base64
 import smtplib
 import ssl
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from email import message_from_bytes, policy
 from email.message import EmailMessage
 from email.policy import SMTP
 from email.utils import format_datetime, make_msgid
@@ -120,3 +122,14 @@ def send(settings: MailSettings, message: bytes, recipients: Sequence[str]) -> l
         except smtplib.SMTPDataError as error:
             return [Refusal(recipient, error.smtp_code) for recipient in recipients]
     return [Refusal(recipient, code) for recipient, (code, _) in refused.items()]
+
+
+def preview(raw: bytes) -> str:
+    """An email as a page, for those whose computer opens no .eml file."""
+    message = message_from_bytes(raw, policy=policy.default)
+    page = next(part.get_content() for part in message.walk() if part.get_content_type() == "text/html")
+    for part in message.walk():
+        if part["Content-ID"]:
+            picture = base64.b64encode(part.get_content()).decode()
+            page = page.replace(f'"cid:{part["Content-ID"].strip("<>")}"', f'"data:image/png;base64,{picture}"')
+    return str(page)

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 from monitor.config.site import Config
 from monitor.progress import Progress, no_progress
 from monitor.rulepacks import RulePacks
-from monitor.store.backup import snapshot
 from monitor.store.database import Store, store_url
+from monitor.store.snapshot import snapshot
 from monitor.store.upgrade import open_store
 
 
@@ -38,6 +38,17 @@ class Site:
 
     def local(self, time: datetime) -> datetime:
         return time.astimezone(self.config.zone)
+
+    def now(self) -> datetime:
+        return self.local(self.clock())
+
+    def today(self) -> date:
+        return self.now().date()
+
+    @property
+    def url(self) -> str:
+        """Of the review site, or "" when it is off."""
+        return self.config.web.url if self.config.web.enabled else ""
 
 
 @contextmanager

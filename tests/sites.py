@@ -17,7 +17,7 @@ from monitor.demo.ct_hospital import Design, simulate
 from monitor.service.run import do_what_is_due, run_now
 from monitor.service.status import read_status
 from monitor.site import open_site
-from monitor.store import ct, findings
+from monitor.store import ct_scores, queue
 
 TODAY = datetime(2026, 3, 2, 7, tzinfo=UTC)
 CT_SOURCE = """
@@ -119,11 +119,11 @@ class Hospital:
 
     def findings(self):
         with self.site() as site, site.store.read() as db:
-            return findings.entries(db)
+            return queue.entries(db)
 
     def scores(self):
         with self.site() as site, site.store.read() as db:
-            return ct.scored(db, site.config.zone, identified=True)
+            return pd.concat(ct_scores.in_parts(db, None, site.config, identified=True), ignore_index=True)
 
     def problems(self):
         with self.site() as site:

@@ -5,20 +5,16 @@ import zlib
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
-
-from sqlalchemy import select
 
 from monitor.archive.verify import Verdict, verify
 from monitor.config.site import Config, load_config
 from monitor.errors import UserError
-from monitor.files import whole_file
+from monitor.files import list_files, scratch_folder, whole_file
 from monitor.site import Site, open_site
-from monitor.store import chain, schema
-from monitor.store.backup import load_snapshot, open_snapshot, require_empty, require_known, snapshot, store_format
+from monitor.store import chain, reports
 from monitor.store.database import Store, store_url
-from monitor.store.verify import list_files
+from monitor.store.snapshot import load_snapshot, open_snapshot, require_empty, require_known, snapshot, store_format
 
 STORE, CONFIG = "store.db", "dosewarden.toml"
 EDITED = ("rules", "reports")
@@ -34,7 +30,7 @@ class Backup:
 def _target(site: Site, out: Path | None) -> Path:
     out = out or site.config.folder / "backups"
     if out.is_dir() or not out.suffix:
-        out /= f"dosewarden-{site.local(site.clock()):%Y-%m-%d-%H%M%S}.zip"
+        out /= f"dosewarden-{site.now():%Y-%m-%d-%H%M%S}.zip"
     if out.exists():
         raise UserError(f"{out} exists. Give --out another name, or a folder.")
     if any(out.resolve().is_relative_to(site.config.folder / name) for name in ("archive", *EDITED)):
@@ -44,22 +40,23 @@ def _target(site: Site, out: Path | None) -> Path:
 
 def back_up(site: Site, config_file: Path, out: Path | None = None) -> Backup:
     """It waits for no run. Filed reports never change, so the snapshot's own list of them makes it consistent."""
-    target, folder = _target(site, out), site.config.folder
-    with site.progress("Backing up", None), whole_file(target) as partial:
-        store_file = partial.with_name(STORE)
+    target = _target(site, out)
+    folder = site.config.folder
+    with site.progress("Backing up", None), scratch_folder(target.parent) as scratch, whole_file(target) as partial:
+        store_file = scratch / STORE
         snapshot(site.store, store_file)
         with open_snapshot(store_file) as copy, copy.read() as db:
-            filed = select(schema.reports.c.file).where(schema.reports.c.id.not_in(select(schema.unfiled.c.id)))
-            head, reports = chain.head(db), set(db.scalars(filed))
+            head = chain.head(db)
+            filed = reports.filed(db)
         present = list_files(site.archive)
-        names = [f"archive/{name}" for name in reports & present]
+        names = [f"archive/{name}" for name in filed & present]
         names += [f"{edited}/{name}" for edited in EDITED for name in list_files(folder / edited)]
         with ZipFile(partial, "w", ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as bundle:
             bundle.write(store_file, STORE)
             bundle.write(config_file, CONFIG)
             for name in sorted(names):
                 bundle.write(folder / name, name)
-    return Backup(target, head, tuple(sorted(reports - present)))
+    return Backup(target, head, tuple(sorted(filed - present)))
 
 
 def _unpack(backup: Path, folder: Path) -> None:
@@ -88,9 +85,7 @@ def restore(backup: Path, config_file: Path) -> Verdict:
     """Into the config's folder. A config that is there already is kept, and says where the store goes."""
     if config_file.is_dir():
         config_file /= CONFIG
-    config_file.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".partial-", dir=config_file.parent) as folder:
-        unpacked = Path(folder)
+    with scratch_folder(config_file.parent) as unpacked:
         _unpack(backup, unpacked)
         if not config_file.exists():
             (unpacked / CONFIG).replace(config_file)

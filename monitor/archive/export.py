@@ -7,7 +7,7 @@ from monitor.archive.export_tables import Disclosure, Tables
 from monitor.errors import UserError
 from monitor.files import whole_file, whole_folder
 from monitor.findings.periods import Period
-from monitor.reporting.spreadsheets import guarded
+from monitor.reporting.spreadsheets import write_export
 from monitor.reporting.workbook import write_workbook
 from monitor.site import Site
 
@@ -29,10 +29,7 @@ def write_csv_files(tables: Tables, folder: Path) -> list[str]:
     written = []
     for name, parts in tables.by_name().items():
         written.append(f"{name}.csv")
-        with (folder / written[-1]).open("w", encoding="utf-8", newline="") as file:
-            for number, part in enumerate(parts):
-                # With this line ending the writer quotes a lone carriage return too.
-                guarded(part).to_csv(file, index=False, header=not number, lineterminator="\r\n")
+        write_export(parts, folder / written[-1])
     return written
 
 

@@ -8,25 +8,25 @@ from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from monitor.archive.export import refuse_archive, write_csv_files
 from monitor.archive.export_tables import Disclosure, Tables
 from monitor.archive.inspection_findings import finding_files
 from monitor.archive.verify import Verdict, verify
 from monitor.committee.report import AUDIENCE, count_records
+from monitor.config.kinds import model_name
 from monitor.errors import UserError
-from monitor.files import whole_file, whole_folder
+from monitor.files import list_files, scratch_folder, whole_file, whole_folder
 from monitor.findings.figures import Table
 from monitor.findings.periods import DAY, Period
 from monitor.findings.wording import counted, day
+from monitor.mail import preview
 from monitor.reporting.inspection import FiledReport, Pack, RuleVersion, write_pages
-from monitor.reporting.mail_preview import preview
-from monitor.reporting.spreadsheets import write_csv
+from monitor.reporting.spreadsheets import local_times, write_csv
 from monitor.site import Site
-from monitor.store import reports, schema
-from monitor.store.bulk import read_frame
-from monitor.store.verify import list_files
+from monitor.store import chain, models, reports, rules, runs
+from monitor.store.tombstone import erasures_since
 
 COMMITTEE_LAG = 31 * DAY  # a month's report is written in the next
 LISTED_GAPS = 10
@@ -45,79 +45,63 @@ def _disclosure(disclosure: Disclosure) -> str:
 
 
 def _rule_versions(db: Connection, site: Site) -> Iterator[RuleVersion]:
-    own = schema.rule_packs.c
-    rows = db.execute(select(own.name, own.at, own.text, own.id).order_by(own.name, own.id)).all()
-    for row, later in pairwise([*rows, None]):
+    for row, later in pairwise([*rules.every_version(db), None]):
         if row and row.text:
             until = site.local(later.at) if later and later.name == row.name else None
             yield RuleVersion(row.name, site.local(row.at), until, row.text, row.id)
 
 
 def _copy_reports(db: Connection, site: Site, start: datetime, end: datetime, folder: Path) -> Iterator[FiledReport]:
-    own, sent = schema.reports.c, schema.outbox.c
-    dated = (own.at < end) | ((own.audience == AUDIENCE) & (own.at < end + COMMITTEE_LAG))
-    query = select(own.at, own.audience, own.title, own.file, sent.state).outerjoin(schema.outbox, sent.id == own.id)
     filed = list_files(site.archive)
-    for at, audience, title, file, state in db.execute(query.where(own.at >= start, dated).order_by(own.id)):
-        copy, shown = folder / "archive" / file, ""
-        if file in filed:
+    for report in reports.with_delivery(db, start, end + COMMITTEE_LAG):
+        if report.at >= end and report.audience != AUDIENCE:
+            continue
+        file = shown = ""
+        if report.file in filed:
+            file = f"archive/{report.file}"
+            copy = folder / file
             copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(site.archive / file, copy)
+            shutil.copyfile(site.archive / report.file, copy)
             if copy.suffix == ".eml" and b"Content-Type: text/html" in (message := copy.read_bytes()):
                 shown = f"emails/{copy.stem}.html"
                 (folder / "emails").mkdir(exist_ok=True)
                 (folder / shown).write_text(preview(message), "utf-8")
-        delivery = state if state in ("waiting", "refused") else ""
-        yield FiledReport(site.local(at), audience, title, f"archive/{file}" * (file in filed), shown, delivery)
+        delivery = report.state if report.state in ("waiting", "refused") else ""
+        yield FiledReport(site.local(report.at), report.audience, report.title, file, shown, delivery)
 
 
 def _runs(db: Connection, site: Site, period: Period) -> str:
     """Days without a run are named, so that a gap in the checks cannot pass for a quiet spell."""
-    own = schema.runs.c
-    ran = {site.local(at).date() for at in db.scalars(select(own.started_at).where(own.finished_at.is_not(None)))}
-    last = min(period.last, site.local(site.clock()).date())
+    ran = {site.local(at).date() for at in runs.finished_starts(db)}
+    last = min(period.last, site.today())
     days = sorted(when for when in ran if period.first <= when <= last)
-    gaps = [Period(a + DAY, b - DAY) for a, b in pairwise([period.first - DAY, *days, last + DAY]) if b - a > DAY]
-    names = [day(gap.first) if gap.first == gap.last else gap.name for gap in gaps[:LISTED_GAPS]]
     text = f"The checks ran on {len(days):,} of {counted(max((last - period.first).days + 1, 0), 'day')}."
-    more = f"; and {len(gaps) - len(names):,} more gaps" * (len(gaps) > len(names))
-    return (
-        text
-        + f" They did not run on: {'; '.join(names)}{more}. A later run checks the records of such days." * bool(gaps)
-    )
+    gaps = [Period(a + DAY, b - DAY) for a, b in pairwise([period.first - DAY, *days, last + DAY]) if b - a > DAY]
+    if not gaps:
+        return text
+    names = [day(gap.first) if gap.first == gap.last else gap.name for gap in gaps[:LISTED_GAPS]]
+    if len(gaps) > LISTED_GAPS:
+        names.append(f"and {len(gaps) - LISTED_GAPS:,} more gaps")
+    return f"{text} They did not run on: {'; '.join(names)}. A later run checks the records of such days."
 
 
 def _models(db: Connection, site: Site, start: datetime, end: datetime, folder: Path) -> Table:
     """Every version goes in models.csv, and the page has a line for each stream."""
-    own = schema.models.c
-    query = select(own.id, own.at, own.records, own.stream, own.trained_on).where(own.role == "model", own.at < end)
-    versions = pd.DataFrame(
-        db.execute(query.order_by(own.id)).all(), columns=["model_id", "at", "records", "stream", "trained_on"]
-    )
-    versions["at"] = pd.to_datetime(versions["at"], utc=True).dt.tz_convert(site.config.zone).dt.as_unit("s")
+    columns = ["id", "at", "records", "stream", "trained_on"]
+    versions = pd.DataFrame(map(vars, models.fitted_before(db, end)), columns=columns)
+    versions["at"] = local_times(versions["at"], site.config.zone)
     replaced_at = versions.groupby(["records", "stream"])["at"].shift(-1)
     versions = versions[~(replaced_at <= start)]
-    write_csv(versions, folder / "models.csv")
-    rows = tuple(
-        (
-            str(stream) or "CT",
-            len(own),
-            day(own["at"].iloc[0]),
-            day(own["at"].iloc[-1]),
-            int(own["trained_on"].iloc[-1]),
-        )
-        for stream, own in versions.groupby("stream")
-    )
-    return Table(("Model", "Versions in force", "First fitted", "Last fitted", "Records in the last"), rows)
+    write_csv(versions.rename(columns={"id": "model_id"}), folder / "models.csv")
+    rows = []
+    for (stream, records), own in versions.groupby(["stream", "records"]):
+        first, last = own.iloc[0], own.iloc[-1]
+        rows.append((model_name(records, stream), len(own), day(first["at"]), day(last["at"]), int(last["trained_on"])))
+    return Table(("Model", "Versions in force", "First fitted", "Last fitted", "Records in the last"), tuple(rows))
 
 
 def _erasures(db: Connection, site: Site, start: datetime) -> Table:
-    own = schema.erasures.c
-    erasures = db.execute(select(own.at, own.by, own.scope, own.cases).where(own.at >= start).order_by(own.id))
-    rows = tuple(
-        (day(site.local(at)), by, scope, sum(last - first + 1 for first, last in spans))
-        for at, by, scope, spans in erasures
-    )
+    rows = tuple((day(site.local(at)), by, scope, count) for at, by, scope, count in erasures_since(db, start))
     return Table(("Date", "By", "What", "Records"), rows)
 
 
@@ -131,20 +115,19 @@ def _write_checksums(folder: Path) -> None:
 
 def _fill(folder: Path, site: Site, period: Period, disclosure: Disclosure, verdict: Verdict) -> None:
     start, end = period.bounds(site.config.zone)
-    (data := folder / "tables").mkdir()
+    data = folder / "tables"
+    data.mkdir(parents=True)
     with site.store.read() as db:
-        tables, rules = Tables(db, site, period, disclosure), list(_rule_versions(db, site))
-        files = list(finding_files(tables, rules))
+        tables = Tables(db, site, period, disclosure)
+        packs = list(_rule_versions(db, site))
+        files = list(finding_files(tables, packs))
         cited = {rule.id for file in files for rule in file.rules}
-        write_csv(
-            read_frame(db, select(schema.chain).where(schema.chain.c.id <= verdict.links).order_by(schema.chain.c.id)),
-            data / "chain.csv",
-        )
+        write_csv(chain.first_links(db, verdict.links), data / "chain.csv")
         pack = Pack(
             hospital=site.config.name,
             period=period.name,
             timezone=site.config.timezone,
-            written=site.local(site.clock()).date(),
+            written=site.today(),
             disclosure=_disclosure(disclosure),
             verdict=verdict.sentence,
             faults=verdict.faults,
@@ -152,7 +135,7 @@ def _fill(folder: Path, site: Site, period: Period, disclosure: Disclosure, verd
             counts=list(count_records(db, site, period).values()),
             runs=_runs(db, site, period),
             findings=files,
-            rules=[r for r in rules if r.id in cited or (r.since < end and (r.until is None or r.until > start))],
+            rules=[r for r in packs if r.id in cited or (r.since < end and (r.until is None or r.until > start))],
             reports=list(_copy_reports(db, site, start, end, folder)),
             models=_models(db, site, start, end, data),
             erasures=_erasures(db, site, start),
@@ -169,10 +152,9 @@ def write_pack(site: Site, period: Period, out: Path, disclosure: Disclosure = A
     verdict = verify(site)
     with site.progress("Writing the inspection pack", None):
         if out.suffix.lower() == ".zip":
-            with whole_file(out) as partial:
-                (folder := partial.with_name("pack")).mkdir()
-                _fill(folder, site, period, disclosure, verdict)
-                Path(shutil.make_archive(str(partial), "zip", folder)).replace(partial)
+            with scratch_folder(out.parent) as scratch, whole_file(out) as partial:
+                _fill(scratch / "pack", site, period, disclosure, verdict)
+                Path(shutil.make_archive(str(scratch / "pack"), "zip", scratch / "pack")).replace(partial)
         else:
             with whole_folder(out) as folder:
                 _fill(folder, site, period, disclosure, verdict)

@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass
 
 from monitor.errors import UserError
+from monitor.files import list_files
 from monitor.findings.wording import counted
 from monitor.site import Site
-from monitor.store.verify import check_files, check_rows, list_files, read_links
+from monitor.store.verify import check_files, check_rows, read_links
 from monitor.store.verify_queue import check_queue
 
 

@@ -2,16 +2,16 @@
 
 import getpass
 import sys
-from contextlib import AbstractContextManager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.console import progress
+from monitor.cli.console import opened
 from monitor.cli.options import DEFAULT_CONFIG, ConfigFile
 from monitor.errors import UserError
+from monitor.findings.wording import printable
 
 if TYPE_CHECKING:
     from monitor.archive.verify import Verdict
@@ -35,13 +35,6 @@ class Format(StrEnum):
     pack = "pack"
 
 
-def _site(config: Path) -> AbstractContextManager["Site"]:
-    from monitor.config.site import load_config
-    from monitor.site import open_site
-
-    return open_site(load_config(config), progress=progress)
-
-
 def _period(site: "Site", month: str | None, first: str | None, last: str | None) -> "Period | None":
     from monitor.findings.periods import Period
 
@@ -51,13 +44,13 @@ def _period(site: "Site", month: str | None, first: str | None, last: str | None
         return Period.read(month, "--month")
     if first is None and last is not None:
         raise UserError("--to needs --from.")
-    end = site.local(site.clock()).date() if last is None else Period.read(last, "--to").last
+    end = site.today() if last is None else Period.read(last, "--to").last
     return None if first is None else Period(Period.read(first, "--from").first, end)
 
 
 def _print_verdict(verdict: "Verdict") -> None:
     for fault in verdict.faults:
-        print("FAULT", "".join(c if c.isprintable() else "?" for c in fault))
+        print("FAULT", printable(fault))
     print(f"{verdict.sentence}\nArchive head: {verdict.head}")
     if verdict.given_link is not None:
         print(f"The given head is that of link {verdict.given_link:,} of {verdict.links:,}.")
@@ -76,7 +69,7 @@ def committee(
     from monitor.archive.export import copy_report
     from monitor.committee.report import committee_report
 
-    with _site(config) as site:
+    with opened(config) as site:
         print(page := committee_report(site, _period(site, month, first, last)))
         if out:
             print(copy_report(site, page, out))
@@ -106,7 +99,7 @@ def export(
     if out.suffix.lower() in (".csv", ".xls", ".html") or (form and suggested and form != suggested):
         raise UserError("--out is a folder for csv, an .xlsx file for xlsx, and a folder or a .zip file for a pack.")
     form, disclosure = form or suggested, Disclosure(identifiers, comments)
-    with _site(config) as site:
+    with opened(config) as site:
         period = _period(site, month, first, last)
         if form == Format.xlsx:
             print(export_workbook(site, period, out, disclosure))
@@ -130,7 +123,7 @@ def verify(
     """Check the archive, and name whatever was changed, added or removed. Exits with 1 on a fault."""
     from monitor.archive.verify import verify
 
-    with _site(config) as site:
+    with opened(config) as site:
         _print_verdict(verify(site, head))
 
 
@@ -142,7 +135,7 @@ def backup(
     """Write the store, archive, rules, templates and configuration to one file. The service may be running."""
     from monitor.archive.backup import back_up
 
-    with _site(config) as site:
+    with opened(config) as site:
         done = back_up(site, config, out)
     print(f"{done.file}\nIt identifies patients, and is not encrypted.\nArchive head: {done.head}")
     for name in done.missing:
@@ -178,8 +171,8 @@ def erase(
     """Delete patients' identifiers and data for good, and keep them from being read again."""
     from monitor.archive.erase import Request, erase, preview
 
-    with _site(config) as site:
-        request = Request.read(patient, before, older_than, case, site.local(site.clock()).date())
+    with opened(config) as site:
+        request = Request.read(patient, before, older_than, case, site.today())
         if not yes and (extent := preview(site, request)).records:
             print(f"This will erase {extent.sentence} It cannot be undone.")
             if not (sys.stdin.isatty() and typer.confirm("Erase?")):

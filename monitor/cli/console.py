@@ -4,10 +4,15 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from monitor.errors import log
+from monitor.findings.wording import figure, printable
+
 if TYPE_CHECKING:
-    from monitor.findings.figures import Table
+    from monitor.findings.figures import Document, Table
+    from monitor.site import Site
 
 
 @contextmanager
@@ -30,12 +35,10 @@ def print_table(table: "Table") -> None:
     from rich.table import Column
     from rich.table import Table as RichTable
 
-    from monitor.findings.wording import figure
-
     columns = (Column(name, overflow="fold") for name in table.columns)
     shown = RichTable(*columns, title=table.caption, title_justify="left", box=box.SIMPLE_HEAD, show_edge=False)
     for row in table.rows:
-        shown.add_row(*("".join(c if c.isprintable() else " " for c in figure(cell)) for cell in row))
+        shown.add_row(*(printable(figure(cell)) for cell in row))
     Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 200).print(shown)
 
 
@@ -43,7 +46,36 @@ def start_log(level: int) -> None:
     """Only dosewarden's own lines: a library's may quote patient data."""
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    log = logging.getLogger("dosewarden")
     log.handlers, log.propagate = [handler], False
     log.setLevel(level)
     logging.getLogger().addHandler(logging.NullHandler())
+
+
+@contextmanager
+def opened(config: Path, *, create: bool = False) -> Iterator["Site"]:
+    from monitor.config.site import load_config
+    from monitor.site import open_site
+
+    with open_site(load_config(config), create=create, progress=progress) as site:
+        yield site
+
+
+def print_text(text: str) -> None:
+    print(printable(text, keep="\n"))
+
+
+def deliver(document: "Document", out: Path | None) -> None:
+    if out:
+        from monitor.reporting.templates import write_document
+
+        page = out if out.suffix.lower() in (".html", ".htm") else out / f"{document.title}.html"
+        write_document(document, page)
+        print(page)
+        return
+    print_text(f"{document.title}  {document.subtitle}")
+    for section in document.sections:
+        print_text(f"\n== {section.title}\n{section.text}".rstrip())
+        for table in section.tables:
+            if table.rows:
+                print()
+                print_table(table)

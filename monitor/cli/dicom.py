@@ -11,6 +11,7 @@ import typer
 from monitor.cli.console import print_table
 from monitor.cli.options import AsCsv
 from monitor.errors import UserError, safe_message
+from monitor.findings.wording import printable
 
 if TYPE_CHECKING:
     from monitor.plans.records import Dvh
@@ -109,15 +110,15 @@ def _cell(value: float, form: str, missing: str) -> str:
 def _print_csv(subject: str, values: Iterable[tuple[str, Mapping[str, float]]], missing: str) -> None:
     import pandas as pd
 
-    from monitor.reporting.spreadsheets import write_csv
+    from monitor.reporting.spreadsheets import csv_text
 
     rows = [(name, metric, _cell(value, ".6g", missing)) for name, row in values for metric, value in row.items()]
-    write_csv(pd.DataFrame(rows, columns=[subject, "metric", "value"], dtype="str"), sys.stdout)
+    sys.stdout.write(csv_text(pd.DataFrame(rows, columns=[subject, "metric", "value"], dtype="str")))
 
 
 def _print_notes(notes: Sequence[str]) -> None:
     for note in notes:
-        print("".join(letter if letter.isprintable() else " " for letter in note), file=sys.stderr)
+        print(printable(note), file=sys.stderr)
 
 
 def _write_plot(path: Path, dvhs: Mapping[str, "Dvh"]) -> None:

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from monitor.cli import review_lists, users
-from monitor.cli.console import print_table
-from monitor.cli.options import DEFAULT_CONFIG, AsCsv, ConfigFile
-from monitor.cli.review_output import SaveAs, deliver, opened
+from monitor.cli.console import deliver, opened, print_table
+from monitor.cli.options import DEFAULT_CONFIG, AsCsv, ConfigFile, SaveAs
+from monitor.config.kinds import KINDS
 
 commands = typer.Typer()
 DISPOSITION = "justified, improve, incident, data-error or not-applicable."
@@ -16,7 +16,7 @@ DISPOSITION = "justified, improve, incident, data-error or not-applicable."
 
 def _label(typed: str, letters: tuple[str, ...]) -> tuple[str, int]:
     from monitor.errors import UserError
-    from monitor.store.review_queue import read_label
+    from monitor.findings.finding import read_label
 
     if (label := read_label(typed)) is None or label[0] not in letters:
         raise UserError("Name a finding by its number, like F-0142 or 142. `dosewarden findings` lists them.")
@@ -30,7 +30,7 @@ def findings(
     state: Annotated[
         str, typer.Option(help="open, closed, superseded, ended or all. By default open, and with --csv all.")
     ] = "",
-    area: Annotated[str, typer.Option(help="ct, plans or anatomy.")] = "",
+    area: Annotated[str, typer.Option(help=f"One of {', '.join(KINDS)}.")] = "",
     kind: Annotated[str, typer.Option(help="outlier, limit, drift, peer, silent or anatomy.")] = "",
     disposition: Annotated[str, typer.Option(help=DISPOSITION)] = "",
     scanner: str = "",
@@ -45,33 +45,27 @@ def findings(
     from monitor.findings.figures import Table
     from monitor.findings.finding import finding_label
     from monitor.findings.wording import counted, day
-    from monitor.reporting.finding_table import finding_table
-    from monitor.reporting.spreadsheets import write_csv
+    from monitor.reporting.spreadsheets import csv_text, finding_table
     from monitor.review.submit import read_filters
-    from monitor.store import review_queue
+    from monitor.store import queue
 
     typed = {"state": state or ("all" if csv or disposition else "open"), "urgent": "yes" if urgent else ""}
     typed |= {"area": area, "kind": kind, "disposition": disposition, "scanner": scanner, "protocol": protocol}
     typed |= {"assignee": assignee, "search": search, "since": since, "until": until}
     with opened(config) as site, site.store.read() as db:
-        entries = review_queue.listed(db, *read_filters(site, typed).conditions(site.config.zone))
+        entries = queue.listed(db, read_filters(site, typed))
     if csv:
         table = finding_table(entries, site.config.zone)
-        write_csv(table.assign(assignee=[entry.assignee for entry in entries]), sys.stdout)
+        sys.stdout.write(csv_text(table.assign(assignee=[entry.assignee for entry in entries])))
         return
-    rows = tuple(
-        (
-            finding_label(entry.id),
-            f"{'URGENT ' * entry.urgent}{entry.kind}",
-            day(site.local(entry.detected_at)),
-            (entry.disposition if entry.state == "closed" else entry.state)
-            + f", {entry.assignee}" * bool(entry.assignee),
-            entry.summary,
-        )
-        for entry in entries
-    )
+    rows = []
+    for entry in entries:
+        what = f"URGENT {entry.kind}" if entry.urgent else entry.kind
+        state = entry.disposition if entry.state == "closed" else entry.state
+        standing = f"{state}, {entry.assignee}" if entry.assignee else state
+        rows.append((finding_label(entry.id), what, day(site.local(entry.detected_at)), standing, entry.summary))
     if rows:
-        print_table(Table(("Finding", "Kind", "Detected", "State", "Summary"), rows))
+        print_table(Table(("Finding", "Kind", "Detected", "State", "Summary"), tuple(rows)))
     print(f"{counted(len(rows), 'open finding' if typed['state'] == 'open' else 'finding')}.")
 
 
@@ -90,11 +84,11 @@ def show(
 
     letter, wanted = _label(number, ("", "F", "C"))
     with opened(config) as site, site.store.read() as db:
-        document, replays = (
+        document, reproductions = (
             case_document(db, site, wanted) if letter == "C" else finding_document(db, site, wanted, every=every)
         )
     deliver(document, out)
-    raise typer.Exit(1 if any(replay.agrees is False for replay in replays) else 0)
+    raise typer.Exit(1 if any(one.agrees is False for one in reproductions) else 0)
 
 
 @commands.command()
@@ -115,19 +109,19 @@ def review(
 ) -> None:
     """Close, assign or comment on findings, or set an action. A further review corrects the last, and both are kept."""
     from monitor.findings.finding import finding_label
-    from monitor.review.submit import Submission, read_date, submit
-    from monitor.store import review_queue
+    from monitor.findings.periods import read_date
+    from monitor.review.submit import Submission, submit
+    from monitor.store import queue
 
     finding_ids = [_label(part, ("", "F"))[1] for typed in numbers for part in typed.strip(", ").split(",")]
     with opened(config) as site:
-        today = site.local(site.clock()).date()
+        today = site.today()
         dates = read_date(due, today), read_date(done, today)
         said = Submission(by, disposition, cause, comment, assign, reopen, action, owner, *dates, drop_action)
         submit(site, finding_ids, said)
         with site.store.read() as db:
-            for entry in (review_queue.get(db, finding_id) for finding_id in dict.fromkeys(finding_ids)):
-                state = f"closed as {entry.disposition}" if entry.state == "closed" else entry.state
-                print(f"{finding_label(entry.id)}: recorded. It is {state}.")
+            for entry in (queue.get(db, finding_id) for finding_id in dict.fromkeys(finding_ids)):
+                print(f"{finding_label(entry.id)}: recorded. It is {entry.outcome}.")
 
 
 commands.add_typer(review_lists.commands)

@@ -4,9 +4,8 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.console import print_table
-from monitor.cli.options import DEFAULT_CONFIG, ConfigFile
-from monitor.cli.review_output import SaveAs, deliver, opened, print_text
+from monitor.cli.console import deliver, opened, print_table, print_text
+from monitor.cli.options import DEFAULT_CONFIG, ConfigFile, SaveAs
 
 commands = typer.Typer()
 MOST_CHARTED = 30
@@ -15,29 +14,22 @@ MOST_CHARTED = 30
 @commands.command()
 def actions(config: ConfigFile = DEFAULT_CONFIG) -> None:
     """List the actions that reviews have set, and the findings that are overdue."""
-    from typing import get_args
-
     from monitor.findings.figures import Table
-    from monitor.findings.finding import Records, finding_label
+    from monitor.findings.finding import finding_label
     from monitor.findings.wording import day
     from monitor.review.overdue import overdue
     from monitor.store import reviews
 
     with opened(config) as site, site.store.read() as db:
-        now = site.local(site.clock())
-        listed, late = reviews.actions(db), overdue(db, site, get_args(Records), now)
-    rows = tuple(
-        (finding_label(one.finding_id), one.text, one.owner, day(one.due), state)
-        for one in listed
-        for state in [f"done {day(one.done)}" if one.done else "OVERDUE" if one.due < now.date() else "open"]
-    )
+        now = site.now()
+        listed = reviews.actions(db)
+        late = [one for one in overdue(db, site, now) if not one.is_action]
+    rows = tuple((finding_label(a.finding_id), a.text, a.owner, day(a.due), a.state(now.date())) for a in listed)
     if rows:
         print_table(Table(("Finding", "Action", "Owner", "Due", "State"), rows))
     else:
         print("No review has set an action.")
-    if waiting := tuple(
-        (finding_label(one.finding_id), one.what, one.who, day(one.due)) for one in late if not one.is_action
-    ):
+    if waiting := tuple((finding_label(one.finding_id), one.what, one.who, day(one.due)) for one in late):
         print()
         print_table(Table(("Finding", "What", "With", "Due"), waiting, "Overdue findings"))
 
@@ -52,19 +44,26 @@ def streams(
     from monitor.errors import UserError
     from monitor.findings.figures import Document, Table
     from monitor.findings.wording import day
-    from monitor.review.streams import control_charts, list_streams
+    from monitor.kinds import kind_named
+    from monitor.review.browse import list_streams
 
     with opened(config) as site, site.store.read() as db:
-        if not (found := list_streams(db, " ".join(words or ()))):
+        if not (found := list_streams(db, site, " ".join(words or ()))):
             raise UserError("No stream has those words." if words else "No stream has a record yet.")
         if out and len(found) > MOST_CHARTED:
             raise UserError(f"That is {len(found)} streams. Add words to choose at most {MOST_CHARTED}.")
         if out:
-            sections = tuple(control_charts(db, site, one.area, one.scanner, one.name) for one in found)
-            deliver(Document("Control charts", day(site.local(site.clock())), sections), out)
+            sections = tuple(kind_named(one.area).control_charts(db, site, one.scanner, one.name) for one in found)
+            deliver(Document("Control charts", day(site.now()), sections), out)
             return
     rows = tuple(
-        (one.scanner or one.area, one.name, one.open_findings, "drift" * one.drifting, day(site.local(one.latest)))
+        (
+            one.scanner or one.area,
+            one.name,
+            one.open_findings,
+            "drift" if one.drifting else "",
+            day(site.local(one.latest)),
+        )
         for one in found
     )
     print_table(Table(("Scanner", "Protocol or plans", "Open findings", "Chart", "Latest record"), rows))
@@ -77,15 +76,15 @@ def models(
     pack: Annotated[int | None, typer.Option(metavar="VERSION", max=10**9, help="Print that rule pack.")] = None,
 ) -> None:
     """List the models and rule packs in force."""
+    from monitor.findings.periods import read_date
     from monitor.review.browse import in_force
-    from monitor.review.submit import read_date
-    from monitor.store import review_records
+    from monitor.store import rules
 
     with opened(config) as site, site.store.read() as db:
         if pack is not None:
-            print_text(review_records.pack(db, pack).text)
+            print_text(rules.get(db, pack).text)
             return
-        fitted, packs = in_force(db, site, read_date(on, site.local(site.clock()).date()))
+        fitted, packs = in_force(db, site, read_date(on, site.today()))
     for table, absent in ((fitted, "No model had been fitted."), (packs, "The service had not run yet.")):
         if table.rows:
             print_table(table)
@@ -101,12 +100,12 @@ def archive(
 ) -> None:
     """List the archived reports and emails, the newest first."""
     from monitor.findings.figures import Table
-    from monitor.review.browse import ReportFilters, list_reports
-    from monitor.review.submit import read_date
-    from monitor.store import chain
+    from monitor.findings.periods import read_date
+    from monitor.review.browse import end_of
+    from monitor.store import chain, reports
 
     with opened(config) as site, site.store.read() as db:
-        filters = ReportFilters(audience.lower(), read_date(until, site.local(site.clock()).date()))
-        rows = tuple((f"archive/{one.file}", one.title) for one in list_reports(db, site, filters, most=most))
+        listed = reports.newest_first(db, audience.lower(), end_of(site, read_date(until, site.today())), most=most)
+        rows = tuple((f"archive/{one.file}", one.title) for one in listed)
         print_table(Table(("File", "Title"), rows))
         print(f"Archive head: {chain.head(db)}")

@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 
-def _rehearse(config: "Config", out: Path | None) -> None:
+def _dry_run(config: "Config", out: Path | None) -> None:
     from email import message_from_bytes, policy
 
-    from monitor.service.dry_run import rehearse
+    from monitor.service.dry_run import dry_run
 
-    for number, raw in enumerate(rehearse(config, progress), 1):
+    for number, raw in enumerate(dry_run(config, progress), 1):
         message = message_from_bytes(raw, policy=policy.default)
         text = message.get_body(("plain",))
         print(f"To: {message['To']}\nSubject: {message['Subject']}\n\n{text.get_content() if text else ''}")
@@ -41,7 +41,7 @@ def run(
 
     settings = load_config(config)
     if dry_run:
-        _rehearse(settings, out)
+        _dry_run(settings, out)
         return
 
     from monitor.service.run import run_now

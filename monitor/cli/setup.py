@@ -1,5 +1,6 @@
-"""Setting a site up."""
+"""Setting a site up, or a simulated one."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,7 @@ import typer
 
 from monitor.cli.console import progress
 from monitor.cli.options import DEFAULT_CONFIG, ConfigFile
+from monitor.findings.wording import printable
 
 commands = typer.Typer()
 
@@ -46,8 +48,29 @@ def check(
 
     failed = False
     for line in check_site(load_config(config), plans=plans, test_email=test_email, progress=progress):
-        parts = ("".join(c if c.isprintable() else " " for c in part) for part in line.text.split("\n"))
-        text = ("\n" + " " * 13).join(parts)
+        text = printable(line.text, keep="\n").replace("\n", "\n" + " " * 13)
         typer.echo(f"\n{text}" if line.level == "heading" else f"  {line.level:8} {text}")
         failed |= line.level == "FAILED"
     raise typer.Exit(int(failed))
+
+
+@commands.command()
+def demo(folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="A new or empty folder.")] = None) -> None:
+    """Simulate a hospital, run the service over it, and leave a working site in DIR."""
+    print("Simulating a hospital and replaying two months of it. This takes about a minute.", flush=True)
+    from monitor.demo.run import REVIEWER, run_demo, unused_folder
+
+    folder = folder or unused_folder()
+    site = run_demo(folder, progress)
+    print()
+    for title, file in site.emails:
+        print(f"{title}\n  {file}")
+    print(f"\nEvery email, as .eml:    {folder / 'outbox'}\nThe full reports:        {folder / 'archive'}")
+    print(f"The committee's report:  {site.committee_report}\nAn inspection pack:      {site.inspection_pack}")
+    print(
+        f'\nTo open the review site at {site.url}, run\n  "{sys.executable}" -m monitor serve --config "{site.config}"'
+    )
+    print(f"and log in as {REVIEWER} with the password {site.password}")
+    for problem in site.problems:
+        print(f"PROBLEM {problem}")
+    raise typer.Exit(1 if site.problems else 0)

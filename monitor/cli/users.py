@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.console import print_table
+from monitor.cli.console import opened, print_table
 from monitor.cli.options import DEFAULT_CONFIG, ConfigFile
-from monitor.cli.review_output import opened
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection

@@ -7,19 +7,17 @@ from datetime import datetime
 
 import pandas as pd
 
-from monitor.commissioning.check_models import Line, ct_lines, plan_lines, status_lines
+from monitor.config.kinds import KINDS
 from monitor.config.site import Config
 from monitor.config.sources import Source
-from monitor.ct.rules import check_packs
 from monitor.errors import UserError, safe_message
+from monitor.kinds import kind_named
+from monitor.kinds.survey import Line
 from monitor.mail import check_server, compose, send
-from monitor.plans.checks.constraints import constraint_packs
-from monitor.plans.intake.names import name_pack
-from monitor.plans.intake.sites import site_pack
 from monitor.progress import Progress, no_progress
 from monitor.rulepacks import RulePacks
 from monitor.sources.batch import Batch
-from monitor.sources.reading import read, reading_of
+from monitor.sources.reading import read
 from monitor.sources.survey import Mapped, mapping_of
 
 SAMPLE_ROWS = 100_000
@@ -45,18 +43,20 @@ def _until_failure(lines: Iterator[Line]) -> Iterator[Line]:
 
 
 def _rule_lines(packs: RulePacks) -> Iterator[Line]:
-    for validate in (check_packs, name_pack, site_pack, constraint_packs):
-        validate(packs)
+    for name in KINDS:
+        kind_named(name).check_packs(packs)
     yield Line("ok", "The rule packs are valid.")
 
 
 def _source_lines(source: Source, config: Config, packs: RulePacks, plans: int, progress: Progress) -> Iterator[Line]:
-    predictors = config.ct.predictors
-    if mapped := mapping_of(source, reading_of(source, config.zone, predictors)):
+    kind = kind_named(source.records)
+    reading = kind.reading(source, config)
+    if mapped := mapping_of(source, reading):
         yield from _mapping_lines(mapped, source)
     batches: list[Batch] = []
-    count, failure = 0, None
-    reader = read(source, {}, zone=config.zone, full=True, packs=packs, predictors=predictors)
+    count = 0
+    failure = None
+    reader = read(source, {}, reading, kind.read_path, full=True, packs=packs)
     try:
         with closing(reader), progress(f"Reading {source.name}", None) as advance:
             for batch in reader:
@@ -71,13 +71,8 @@ def _source_lines(source: Source, config: Config, packs: RulePacks, plans: int, 
     yield from _reading_lines(batches)
     if count:
         rows = pd.concat([batch.rows for batch in batches], ignore_index=True)
-        yield _span_line(rows, whole=count < SAMPLE_ROWS)
-        if source.records == "ct":
-            yield from ct_lines(rows, config, packs)
-        elif source.records == "plans":
-            yield from plan_lines(rows, config, packs, plans, progress)
-        else:
-            yield from status_lines(rows)
+        yield _span_line(rows[kind.time_field], whole=count < SAMPLE_ROWS)
+        yield from kind.survey(rows, config, packs, plans, progress)
     elif failure is None:
         yield Line("warning", "It can be read, but holds no records yet.")
     if failure:
@@ -107,19 +102,16 @@ def _reading_lines(batches: list[Batch]) -> Iterator[Line]:
         yield Line("warning", note)
 
 
-def _span_line(rows: pd.DataFrame, whole: bool) -> Line:
-    times = rows["finished_at" if "finished_at" in rows else "acquired_at"].dropna()
-    span = f", dated {times.min():%Y-%m-%d} to {times.max():%Y-%m-%d}" if len(times) else ""
-    return Line("ok", f"Records read: {len(rows):,}{span}." + ("" if whole else " Any further ones were left out."))
+def _span_line(times: pd.Series, whole: bool) -> Line:
+    span = f", dated {times.dropna().min():%Y-%m-%d} to {times.dropna().max():%Y-%m-%d}" if times.count() else ""
+    return Line("ok", f"Records read: {len(times):,}{span}." + ("" if whole else " Any further ones were left out."))
 
 
 def _mail_lines(config: Config, test_email: bool) -> Iterator[Line]:
     mail = config.mail
     if not mail.host:
-        yield Line(
-            "FAILED" if test_email else "note",
-            "mail.host is not set, so messages are written to outbox/ and none is sent.",
-        )
+        text = "mail.host is not set, so messages are written to outbox/ and none is sent."
+        yield Line("FAILED" if test_email else "note", text)
         return
     check_server(mail)
     yield Line("ok", f"{mail.host}:{mail.server_port} answers, with security {mail.security}.")

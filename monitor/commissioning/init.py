@@ -7,12 +7,15 @@ from pathlib import Path
 
 from tzlocal import get_localzone_name
 
+from monitor.config.kinds import KINDS
 from monitor.config.sources import Source
 from monitor.errors import UserError
+from monitor.kinds import kind_named
 from monitor.sources.database import parse_url
 from monitor.sources.survey import Proposal, propose_for_database, propose_for_path
 
 PASSWORD_VARIABLE = "DOSEWARDEN_SOURCE_PASSWORD"
+FIRST_KIND = next(iter(KINDS))  # what a site most often starts with
 
 _SITE = """\
 # dosewarden's settings. Relative paths start at this file. After each change, run: dosewarden check
@@ -61,17 +64,18 @@ class Draft:
 def draft_sources(folder: Path, origin: str | None) -> Draft:
     """Sources for a database URL, a file or a folder; or else an empty folder to put exports in."""
     if origin is None:
-        exports = Proposal({"name": "exports", "records": "ct", "path": "exports"})
-        return Draft(
-            _toml(exports), ["Put CT exports or dose reports in exports/, or name another source."], ("exports",)
-        )
+        exports = Proposal({"name": "exports", "records": FIRST_KIND, "path": "exports"})
+        to_do = ["Put CT exports or dose reports in exports/, or name another source."]
+        return Draft(_toml(exports), to_do, ("exports",))
     path = Path(origin).expanduser()
     if "://" not in origin and not path.exists():
         raise UserError("--from is no file or folder, and no database URL such as postgresql://reader@host/database.")
     if "://" in origin or _is_sqlite(path):
         proposals, place, to_do = _from_database(folder, origin if "://" in origin else f"sqlite:///{path}")
     else:
-        proposals, place, to_do = list(propose_for_path(path)), {"path": _as_seen_from(folder, path)}, []
+        proposals = list(propose_for_path(path))
+        place = {"path": _as_seen_from(folder, path)}
+        to_do = []
     if not proposals:
         raise UserError("--from holds no table, CT dose report or DICOM-RT file that this login can see.")
     placed = [replace(p, keys={"name": "", "records": "", **place} | p.keys) for p in proposals]
@@ -105,7 +109,7 @@ def _from_database(folder: Path, origin: str) -> tuple[list[Proposal], dict[str,
     secrets = [name for name in url.query if name.lower() in ("password", "passwd", "pwd")]
     given = url.password is not None or bool(secrets)
     variable = PASSWORD_VARIABLE if not given and PASSWORD_VARIABLE in os.environ else None
-    proposals = propose_for_database(Source(name="-", records="ct", url=origin, query="-", password_env=variable))
+    proposals = propose_for_database(Source(name="-", records=FIRST_KIND, url=origin, query="-", password_env=variable))
     if url.get_backend_name() == "sqlite":
         return proposals, {"url": f"sqlite:///{_as_seen_from(folder, Path(url.database or ''))}"}, []
     bare = url._replace(password=None).difference_update_query(secrets).render_as_string()
@@ -123,7 +127,7 @@ def _as_seen_from(folder: Path, path: Path) -> str:
 def _toml(proposal: Proposal, fixed: bool = True) -> str:
     lines = ["[[sources]]", *(f"{key} = {_quoted(value)}" for key, value in proposal.keys.items())]
     if mapped := proposal.mapped:
-        hints = _TABLE_HINTS if proposal.keys["records"] == "ct" else {}
+        hints = _TABLE_HINTS if "weight_kg" in kind_named(proposal.keys["records"]).schema.fields else {}
         lines += [f"# {key} = {hint}" for key, hint in hints.items() if key not in proposal.keys]
         lines += ["", "[sources.columns]" + ("" if fixed else "  # as recognised in the newest table")]
         lines += [f"{'' if fixed else '# '}{name} = {_quoted(c.header)}" for name, c in mapped.columns.items()]

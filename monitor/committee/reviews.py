@@ -8,73 +8,81 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, timedelta
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
+from monitor.config.kinds import KINDS
+from monitor.findings.effects import Effect
 from monitor.findings.figures import Cell, Section, Table
 from monitor.findings.finding import finding_label
 from monitor.findings.periods import Period
 from monitor.findings.queue import DISPOSITIONS, Entry
 from monitor.findings.review import Action
 from monitor.findings.wording import counted, day
-from monitor.review.action_effects import Effect, action_effect
-from monitor.rulepacks import RulePacks
+from monitor.kinds import kind_named
+from monitor.review.finding_page import action_effect
 from monitor.site import Site
-from monitor.store import findings, reviews, schema
+from monitor.store import queue, reviews
 
 REAL = ("improve", "incident")
 DRIFTS, ACTIONS, CAUSES, OUTCOMES = "Drifts and standing findings", "Actions", "Causes", "How many findings proved real"
-EFFECTS_SHOWN_FOR, MOST_EFFECTS = timedelta(days=183), 40
-MOST_ROWS, DRIFT_CHARTS = 60, 4
+YEAR = timedelta(days=365)
+EFFECTS_SHOWN_FOR = timedelta(days=183)
+# These keep the report readable in a meeting, and quick to write.
+MOST_EFFECTS = 40
+MOST_ROWS = 60
+DRIFT_CHARTS = 4
 
 
-def subject_of(entry: Entry) -> str:
-    scanner = entry.scanner if entry.records == "ct" else ""
-    return ", ".join(filter(None, (scanner, entry.protocol))) or {"ct": "All scanners", "plans": "Plans"}.get(
-        entry.records, "Anatomy"
-    )
+def stream_of(entry: Entry) -> tuple[str, str]:
+    return kind_named(entry.records).stream_of(entry)
+
+
+def place_of(entry: Entry) -> str:
+    kind = kind_named(entry.records)
+    return ", ".join(filter(None, stream_of(entry))) or kind.all_streams or kind.entry.title
 
 
 def _capped(columns: tuple[str, ...], rows: Sequence[tuple[Cell, ...]], caption: str) -> Table:
-    return Table(
-        columns,
-        tuple(rows[:MOST_ROWS]),
-        f"{caption}: the first {MOST_ROWS} of {len(rows):,}" if len(rows) > MOST_ROWS else caption,
-    )
+    if len(rows) > MOST_ROWS:
+        caption = f"{caption}: the first {MOST_ROWS} of {len(rows):,}"
+    return Table(columns, tuple(rows[:MOST_ROWS]), caption)
 
 
 class Reviewed:
     """The findings detected up to a period's end, with their reviews and actions as they stand today."""
 
-    def __init__(self, db: Connection, site: Site, packs: RulePacks, period: Period, today: date) -> None:
-        self.db, self.site, self.period, self.today = db, site, period, today
-        self.start, end = period.bounds(site.config.zone)
-        self.entries = {entry.id: entry for entry in findings.entries(db) if entry.detected_at < end}
-        self.new = [entry for entry in self.entries.values() if entry.detected_at >= self.start]
-        self.of_year = [e for e in self.entries.values() if e.detected_at >= min(self.start, end - timedelta(days=365))]
+    def __init__(self, db: Connection, site: Site, period: Period, today: date) -> None:
+        self.db = db
+        self.site = site
+        self.period = period
+        self.today = today
+        start, end = period.bounds(site.config.zone)
+        self.entries = {entry.id: entry for entry in queue.entries(db) if entry.detected_at < end}
+        self.new = [entry for entry in self.entries.values() if entry.detected_at >= start]
+        self.of_year = [entry for entry in self.entries.values() if entry.detected_at >= min(start, end - YEAR)]
         self.verdicts = reviews.verdicts(db)
         # One that was reviewed after its own month's report must still come before the committee.
-        reviewed_now = {number for number, verdict in self.verdicts.items() if self.start <= verdict.at < end}
+        reviewed_now = {number for number, verdict in self.verdicts.items() if start <= verdict.at < end}
         self.incidents = [
             entry
             for entry in self.entries.values()
-            if entry.disposition == "incident" and (entry.detected_at >= self.start or entry.id in reviewed_now)
+            if entry.disposition == "incident" and (entry.detected_at >= start or entry.id in reviewed_now)
         ]
         actions = [action for action in reviews.actions(db) if action.finding_id in self.entries]
         self.open_actions = [action for action in actions if action.done is None]
         since = min(period.first, period.last - EFFECTS_SHOWN_FOR)
-        self.done = sorted(
-            ((a.done, a) for a in actions if a.done and a.done >= since), key=lambda pair: pair[0], reverse=True
-        )
+        done = [(action.done, action) for action in actions if action.done and action.done >= since]
+        self.done = sorted(done, key=lambda pair: pair[0], reverse=True)
+        packs = site.packs()
         self.effects: list[tuple[Action, Effect]] = [
-            (action, action_effect(db, site, self.entries[action.finding_id], done, packs))
-            for done, action in self.done[:MOST_EFFECTS]
+            (action, action_effect(db, site, self.entries[action.finding_id], day_done, packs))
+            for day_done, action in self.done[:MOST_EFFECTS]
         ]
-        versions = schema.finding_versions.c
-        changed = set(db.scalars(select(versions.finding_id).where(versions.at >= self.start, versions.at < end)))
-        lasting = (e for e in self.entries.values() if e.kind in ("drift", "peer", "silent", "anatomy"))
+        changed = queue.changed_during(db, (start, end))
+        current = [e for e in self.entries.values() if e.state == "open" or e.detected_at >= start or e.id in changed]
+        standing = (entry for entry in current if entry.standing)
         self.standing = sorted(
-            (e for e in lasting if e.state == "open" or e.detected_at >= self.start or e.id in changed),
-            key=lambda e: (e.state != "open", e.kind != "drift", -e.severity),
+            standing, key=lambda entry: (entry.state != "open", entry.kind != "drift", -entry.severity)
         )
 
     def cause_of(self, finding_id: int) -> str | None:
@@ -84,32 +92,22 @@ class Reviewed:
         return Counter(str(self.cause_of(entry.id)) for entry in entries if entry.disposition in dispositions)
 
     def drifts(self) -> Section:
-        rows = [
-            (
-                finding_label(e.id),
-                e.summary,
-                e.kind,
-                e.disposition if e.state == "closed" else e.state,
-                self.cause_of(e.id),
-            )
-            for e in self.standing
-        ]
-        shown = (findings.load(self.db, e.id) for e in [e for e in self.standing if e.kind == "drift"][:DRIFT_CHARTS])
-        charts = tuple(
-            replace(f.charts[0], title=f"{f.scanner}, {f.protocol or 'the whole scanner'}")
-            if f.records == "ct"
-            else f.charts[0]
-            for f in shown
-            if f and f.charts
-        )
-        text = (
-            "Those that ran in this period, and older ones that are still open."
-            if rows
-            else "None was detected in this period, and none is open."
-        )
-        return Section(
-            DRIFTS, text, (_capped(("Finding", "Summary", "Kind", "State", "Cause"), rows, "Findings"),), charts
-        )
+        rows = []
+        for entry in self.standing:
+            state = entry.disposition if entry.state == "closed" else entry.state
+            rows.append((finding_label(entry.id), entry.summary, entry.kind, state, self.cause_of(entry.id)))
+        charts = []
+        for entry in [entry for entry in self.standing if entry.kind == "drift"][:DRIFT_CHARTS]:
+            finding = queue.load(self.db, entry.id)
+            if finding and finding.charts:
+                scanner, name = stream_of(entry)
+                title = f"{scanner}, {name or 'the whole scanner'}" if scanner else finding.charts[0].title
+                charts.append(replace(finding.charts[0], title=title))
+        text = "Those that ran in this period, and older ones that are still open."
+        if not rows:
+            text = "None was detected in this period, and none is open."
+        table = _capped(("Finding", "Summary", "Kind", "State", "Cause"), rows, "Findings")
+        return Section(DRIFTS, text, (table,), tuple(charts))
 
     def causes(self) -> Section:
         counts = [
@@ -121,7 +119,7 @@ class Reviewed:
         order = sorted(counts[2], key=lambda cause: [-count[cause] for count in counts])
         columns = ("Cause", "This period", "of them real", "Last 12 months", "of them real")
         incidents = [
-            (finding_label(e.id), day(self.site.local(e.detected_at)), subject_of(e), e.dose_ratio, self.cause_of(e.id))
+            (finding_label(e.id), day(self.site.local(e.detected_at)), place_of(e), e.dose_ratio, self.cause_of(e.id))
             for e in self.incidents
         ]
         tables = (
@@ -136,71 +134,54 @@ class Reviewed:
 
     def actions(self) -> Section:
         def about(action: Action) -> tuple[Cell, ...]:
-            return (
-                finding_label(action.finding_id),
-                subject_of(self.entries[action.finding_id]),
-                self.cause_of(action.finding_id),
-            )
+            number = action.finding_id
+            return finding_label(number), place_of(self.entries[number]), self.cause_of(number)
 
-        waiting = [(*about(a), day(a.due), "OVERDUE" if a.due < self.today else "open") for a in self.open_actions]
+        waiting = [(*about(a), day(a.due), a.state(self.today)) for a in self.open_actions]
         done = tuple((*about(action), day(action.done), effect.sentence) for action, effect in self.effects)
-        caption = "Done in the last six months" + (
-            f": the latest {len(done)} of {len(self.done):,}" if len(self.done) > len(done) else ""
-        )
+        caption = "Done in the last six months"
+        if len(self.done) > len(done):
+            caption += f": the latest {len(done)} of {len(self.done):,}"
         tables = (
             _capped(("Finding", "Where", "Cause", "Due", "State"), waiting, "Open"),
             Table(("Finding", "Where", "Cause", "Done", "Effect"), done, caption),
         )
         text = "Each action's wording and owner are on its finding's page, because typed text may name a patient."
-        return Section(
-            ACTIONS, text if waiting or done else "None is open, and none was done in the last six months.", tables
-        )
+        if not (waiting or done):
+            text = "None is open, and none was done in the last six months."
+        return Section(ACTIONS, text, tables)
 
     def outcomes(self) -> Section:
         def row(name: str, entries: Sequence[Entry]) -> tuple[Cell, ...]:
             verdicts = Counter(entry.disposition for entry in entries)
-            reviewed, real = len(entries) - verdicts[""], sum(verdicts[name] for name in REAL)
+            reviewed = len(entries) - verdicts[""]
+            real = sum(verdicts[name] for name in REAL)
             still_open = sum(entry.state == "open" for entry in entries)
             share = f"{real / reviewed:.0%}" if reviewed else None
             return name, len(entries), still_open, reviewed, *(verdicts[name] for name in DISPOSITIONS), share
 
         def table(entries: Sequence[Entry], caption: str) -> Table:
-            areas = {"ct": "CT ", "plans": "Plan ", "anatomy": ""}
-            kinds = sorted({(entry.records, entry.kind) for entry in entries})
-            rows = [
-                row(areas[area] + kind, [e for e in entries if (e.records, e.kind) == (area, kind)])
-                for area, kind in kinds
-            ]
-            columns = (
-                "Kind",
-                "Findings",
-                "Open",
-                "Reviewed",
-                *(name.replace("-", " ").capitalize() for name in DISPOSITIONS),
-                "Real",
-            )
-            return Table(columns, (*rows, *[row("All", entries)] * (len(rows) > 1)), caption)
+            rows = []
+            for records, kind in sorted({(entry.records, entry.kind) for entry in entries}):
+                name = kind if kind == records else f"{KINDS[records].title} {kind}"
+                rows.append(row(name, [entry for entry in entries if (entry.records, entry.kind) == (records, kind)]))
+            if len(rows) > 1:
+                rows.append(row("All", entries))
+            verdicts = (name.replace("-", " ").capitalize() for name in DISPOSITIONS)
+            return Table(("Kind", "Findings", "Open", "Reviewed", *verdicts, "Real"), tuple(rows), caption)
 
+        real, reviewed = self.real
         text = (
-            f"{self.real_share} Real means closed as improve or incident. "
-            "A justified finding was a true departure with a good reason, and only a not-applicable "
-            "one was a false alarm."
+            f"Of {counted(len(self.new), 'finding')} in this period, {reviewed:,} have been reviewed and {real:,} "
+            "proved real. Real means closed as improve or incident. A justified finding was a true departure with a "
+            "good reason, and only a not-applicable one was a false alarm."
         )
-        return Section(
-            OUTCOMES,
-            text,
-            (table(self.new, "This period"), *[table(self.of_year, "Last 12 months")] * (self.of_year != self.new)),
-        )
+        tables = [table(self.new, "This period")]
+        if self.of_year != self.new:
+            tables.append(table(self.of_year, "Last 12 months"))
+        return Section(OUTCOMES, text, tuple(tables))
 
     @property
     def real(self) -> tuple[int, int]:
         """Among the period's findings: the real ones, and the reviewed ones."""
         return sum(e.disposition in REAL for e in self.new), sum(e.disposition != "" for e in self.new)
-
-    @property
-    def real_share(self) -> str:
-        real, reviewed = self.real
-        return (
-            f"Of {counted(len(self.new), 'finding')} in this period, {reviewed:,} have been reviewed and "
-            f"{real:,} proved real."
-        )

@@ -22,11 +22,6 @@ from monitor.errors import UserError, describe_invalid
 MAX_CONFIG_BYTES = 1_000_000
 
 
-def audience_of(records: str) -> str:
-    """Anatomy findings go to those who review plans."""
-    return "ct" if records == "ct" else "plans"
-
-
 class StoreSettings(Settings):
     url: str = Field("", pattern=r"^((sqlite|postgres(ql)?)(\+\w+)?://.*)?$")
     password_env: str = "DOSEWARDEN_STORE_PASSWORD"
@@ -83,8 +78,12 @@ class Config(Settings):
         return ZoneInfo(self.timezone)
 
     @property
+    def kinds(self) -> list[str]:
+        return list(dict.fromkeys(source.records for source in self.sources))
+
+    @property
     def audiences(self) -> list[str]:
-        return sorted({audience_of(source.records) for source in self.sources})
+        return sorted({source.audience for source in self.sources})
 
 
 def load_config(path: Path) -> Config:

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from monitor.config.base import AnyCase, Settings, SitePath, config_folder
+from monitor.config.kinds import KINDS
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal[".", ","]
@@ -34,7 +35,7 @@ class Conventions(Settings):
 
 class Source(Conventions):
     name: str = Field(min_length=1)
-    records: Annotated[Literal["ct", "plans", "anatomy"], AnyCase]
+    records: Annotated[str, AnyCase]
     preset: Literal["openrem", "dvha"] | None = None
     url: str | None = Field(default=None, repr=False)
     query: str | None = None
@@ -54,6 +55,18 @@ class Source(Conventions):
     def folder(self) -> Path:
         """What relative paths in the URL and in rows start from."""
         return self._folder
+
+    @property
+    def audience(self) -> str:
+        return KINDS[self.records].audience
+
+    @field_validator("records")
+    @classmethod
+    def _known_kind(cls, name: str) -> str:
+        if name not in KINDS:
+            *others, last = map(repr, KINDS)
+            raise ValueError(f"should be {', '.join(others)} or {last}")
+        return name
 
     @model_validator(mode="before")
     @classmethod

@@ -23,3 +23,8 @@ class Assessment:
 
 def count_lines(counts: Mapping[str, int]) -> list[str]:
     return [f"{phrase}: {count:,}." for phrase, count in counts.items() if count]
+
+
+def flags_in(joined: str | None) -> list[str]:
+    """A score keeps its flags joined by semicolons."""
+    return [flag for flag in (joined or "").split(";") if flag]

@@ -1,5 +1,6 @@
 """Charts, tables and sections as plain data, so that one renderer serves mail, archive and review site."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -68,3 +69,16 @@ class Document:
     title: str
     subtitle: str
     sections: tuple[Section, ...]
+
+
+def table_of(rows: Sequence[Mapping[str, Cell]], caption: str = "") -> Table:
+    """Without the columns that are blank throughout."""
+    names = dict.fromkeys(name for row in rows for name in row)
+    columns = tuple(name for name in names if any(row.get(name) not in (None, "") for row in rows))
+    return Table(columns, tuple(tuple(row.get(name) for name in columns) for row in rows), caption)
+
+
+def field_table(values: Mapping[str, Cell], caption: str) -> Table:
+    """A row for each field that is not blank. Numbers have six digits, since a score is checked against them."""
+    rows = ((name, f"{value:.6g}" if isinstance(value, float) else value) for name, value in values.items())
+    return Table(("Field", "Value"), tuple(row for row in rows if row[1] not in (None, "")), caption)

@@ -4,12 +4,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 
+from monitor.findings.wording import day
+
 MEANINGS = {
     "justified": "Right for this patient, or an intended change",
     "improve": "Acceptable, but could have been better",
     "incident": "Should not have happened",
     "data-error": "The record is wrong",
     "not-applicable": "The check does not fit this case",
+}
+RUN_CHANGES = {
+    "opened": "Raised",
+    "updated": "Updated",
+    "reopened": "Reopened, because it came back or got worse",
+    "superseded": "Superseded, because its records were corrected",
+    "ended": "Ended, because its cause has gone",
 }
 CAUSES = (
     "patient size or anatomy",
@@ -51,7 +60,24 @@ class Review:
     @property
     def listed_cause(self) -> str:
         """The cause in words that are safe to mail."""
-        return self.cause if self.cause in CAUSES else "other" if self.cause else "not given"
+        if not self.cause:
+            return "not given"
+        return self.cause if self.cause in CAUSES else "other"
+
+    @property
+    def what(self) -> str:
+        """The step in words, without its comment."""
+        match self.step:
+            case "closed":
+                verdict = f"Closed as {self.disposition} ({MEANINGS.get(self.disposition, '').lower()})"
+                return f"{verdict}. Cause: {self.cause}" if self.cause else verdict
+            case "assigned":
+                return f"Assigned to {self.assignee or 'nobody'}"
+            case "action-set":
+                return f"Action for {self.action_owner}, due {day(self.action_due)}: {self.action}"
+            case "action-done":
+                return f"Action done on {day(self.action_done)}"
+        return self.step.replace("-", " ").capitalize()
 
 
 @dataclass(frozen=True)
@@ -62,6 +88,11 @@ class Action:
     owner: str
     due: date
     done: date | None = None
+
+    def state(self, today: date) -> str:
+        if self.done:
+            return f"done {day(self.done)}"
+        return "OVERDUE" if self.due < today else "open"
 
 
 def actions_of(reviews: Iterable[Review]) -> list[Action]:

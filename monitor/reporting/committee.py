@@ -25,7 +25,8 @@ class CommitteeReport:
 
     @property
     def title(self) -> str:
-        return f"{self.hospital}: " * bool(self.hospital) + f"Dose committee report, {self.period}"
+        title = f"Dose committee report, {self.period}"
+        return f"{self.hospital}: {title}" if self.hospital else title
 
 
 def render_page(report: CommitteeReport, templates: Path) -> str:

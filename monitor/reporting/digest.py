@@ -9,14 +9,14 @@ from typing import get_args
 
 import pandas as pd
 
+from monitor.config.kinds import KINDS
 from monitor.findings.figures import Section, Table
-from monitor.findings.finding import Finding, Status, finding_label
+from monitor.findings.finding import JUDGED, Finding, Status, finding_label
 from monitor.findings.queue import Entry, by_priority
 from monitor.findings.wording import counted, day
 from monitor.reporting.charts import HEIGHT_PX, WIDTH_PX, png
 from monitor.reporting.templates import render
 
-NOUNS = {"ct": "CT event", "plans": "plan", "anatomy": "fraction"}
 DETAILED_IN_REPORT = 12  # the others get a line each
 URGENT_LINES = 40  # further urgent findings are named by number, to keep the email under Gmail's 102 KB
 REASONS_IN_EMAIL = 6
@@ -37,6 +37,10 @@ class Counts:
         return sum(self.by_status.values())
 
     @property
+    def judged(self) -> int:
+        return sum(self.by_status[status] for status in JUDGED)
+
+    @property
     def sentence(self) -> str:
         statuses = ", ".join(f"{count:,} {status.replace('_', ' ')}" for status, count in self.by_status.items())
         return f"{counted(self.received, self.noun)}: {statuses}."
@@ -52,7 +56,7 @@ class Counts:
             for (status, reason), count in explained.sort_values(ascending=False).items()
         )
         history, corrected = (int(total[tallies[name]].sum()) for name in ("history", "corrected"))
-        return cls(NOUNS[records], by_status, history, corrected, Table(("Records", "Status", "Reason"), rows))
+        return cls(KINDS[records].noun, by_status, history, corrected, Table(("Records", "Status", "Reason"), rows))
 
 
 @dataclass(frozen=True)
@@ -76,22 +80,15 @@ class Digest:
         urgent = sum(entry.urgent for entry in self.news)
         found = f"{counted(len(self.news), 'finding')} to review" + (f", {urgent:,} urgent" if urgent else "")
         if self.problems:
-            return f"Needs attention: {counted(len(self.problems), 'problem')} with the checks" + (
-                f"; {found}" if self.news else ""
-            )
+            attention = f"Needs attention: {counted(len(self.problems), 'problem')} with the checks"
+            return f"{attention}; {found}" if self.news else attention
         if self.news:
             return found
-        judged = [
-            counted(count, counts.noun)
-            for counts in self.counts
-            if (count := counts.by_status["modelled"] + counts.by_status["rules_only"])
-        ]
+        if not any(counts.received for counts in self.counts):
+            return "No new records to check"
+        judged = [counted(counts.judged, counts.noun) for counts in self.counts if counts.judged]
         if not judged:
-            return (
-                "None of the new records could be checked"
-                if any(c.received for c in self.counts)
-                else "No new records to check"
-            )
+            return "None of the new records could be checked"
         if all(counts.history >= counts.received - counts.by_status["rejected"] for counts in self.counts):
             return f"History loaded: {' and '.join(judged)}"
         modelled = any(counts.by_status["modelled"] for counts in self.counts)
@@ -104,9 +101,8 @@ class Digest:
     def detailed(self, count: int) -> list[tuple[Entry, Finding]]:
         """Standing findings get up to half of the places, however many urgent ones there are."""
         standing = [entry for entry in self.news if entry.standing][: count // 2]
-        chosen = by_priority(
-            [*standing, *[entry for entry in self.news if entry not in standing][: count - len(standing)]]
-        )
+        others = [entry for entry in self.news if entry not in standing][: count - len(standing)]
+        chosen = by_priority([*standing, *others])
         return [(entry, finding) for entry in chosen if (finding := self.load(entry.id))]
 
 

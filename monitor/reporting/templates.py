@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, TemplateError
 
 from monitor.errors import UserError
-from monitor.findings.figures import Chart
+from monitor.findings.figures import Chart, Document
 from monitor.findings.finding import case_label, finding_label
 from monitor.findings.wording import counted, day, figure
 from monitor.rulepacks import shipped
@@ -42,3 +42,9 @@ def render(name: str, site_folder: Path | None = None, **values: Any) -> str:
         return environment(site_folder).get_template(name).render(values)
     except TemplateError as error:
         raise UserError(f"reports/{name}, or a template that it uses, has a mistake: {error.message}") from None
+
+
+def write_document(document: Document, path: Path) -> None:
+    """As one self-contained page."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(render("document.html.j2", document=document), "utf-8")

@@ -11,8 +11,10 @@ import pandas as pd
 from xlsxwriter import Workbook
 from xlsxwriter.worksheet import Worksheet
 
+from monitor.files import scratch_folder
+
 ROWS_PER_SHEET = 1_000_000
-OPTIONS = {"constant_memory": True, "use_zip64": True}
+OPTIONS = {"constant_memory": True, "use_zip64": True, "default_date_format": "yyyy-mm-dd"}
 
 
 def _cells(column: pd.Series) -> list[Any]:
@@ -51,13 +53,13 @@ def _sheet_maker(book: Workbook, name: str, first: pd.DataFrame) -> Callable[[in
 
 def write_workbook(tables: Mapping[str, Iterable[pd.DataFrame]], path: Path) -> None:
     """Each table comes in one or more parts, and runs on over further sheets when one cannot hold it."""
-    # The temporary files hold the cells, so they are kept beside the workbook.
-    with Workbook(path, {**OPTIONS, "tmpdir": str(path.parent), "default_date_format": "yyyy-mm-dd"}) as book:
+    with scratch_folder(path.parent) as scratch, Workbook(path, {**OPTIONS, "tmpdir": str(scratch)}) as book:
         for name, table in tables.items():
             parts = iter(table)
             first = next(parts)
-            add_sheet, written = _sheet_maker(book, name, first), 0
+            add_sheet = _sheet_maker(book, name, first)
             sheet = add_sheet(1)
+            written = 0
             for part in chain([first], parts):
                 for row in zip(*(_cells(part[header]) for header in part), strict=True):
                     if written and written % ROWS_PER_SHEET == 0:

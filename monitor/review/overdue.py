@@ -10,8 +10,7 @@ from monitor.findings.figures import Table
 from monitor.findings.finding import finding_label
 from monitor.findings.wording import day
 from monitor.site import Site
-from monitor.store import accounts, review_queue, reviews
-from monitor.store.schema import findings
+from monitor.store import accounts, queue, reviews
 
 URGENT_WITHIN = timedelta(days=7)
 ASSIGNED_WITHIN = timedelta(days=14)
@@ -26,18 +25,17 @@ class Overdue:
     is_action: bool = False
 
 
-def overdue(db: Connection, site: Site, kinds: Sequence[str], now: datetime) -> list[Overdue]:
+def overdue(db: Connection, site: Site, now: datetime) -> list[Overdue]:
     """Actions first, then assigned findings, then urgent ones that nobody has; each the oldest first."""
-    own = findings.c
     items = [
         Overdue(action.finding_id, "action not done", action.due, action.owner, is_action=True)
-        for action in reviews.actions(db, own.records.in_(kinds))
+        for action in reviews.actions(db)
         if action.done is None
     ]
-    assigned_at, reopened_at = reviews.last_times(db, "assigned"), review_queue.last_reopened(db)
-    waiting = own.records.in_(kinds), own.state == "open", own.urgent | own.assignee.is_not(None)
+    assigned_at = reviews.last_times(db, "assigned")
+    reopened_at = queue.last_reopened(db)
     unreviewed = []
-    for entry in review_queue.listed(db, *waiting):
+    for entry in queue.urgent_or_assigned(db):
         opened = reopened_at.get(entry.id, entry.opened_at)
         if entry.urgent:
             what, due = "urgent finding not reviewed", opened + URGENT_WITHIN
@@ -54,9 +52,11 @@ def overdue_table(db: Connection, site: Site, kinds: Sequence[str], now: datetim
     `told_at` is the time of the audience's last report. A person is named only by the name of a login.
     """
     logins = {account.name for account in accounts.everyone(db)}
+    since = site.local(told_at).date() if told_at else date.min
+    due_to_tell = [item for item in overdue(db, site, now) if item.who or item.due >= since]
     rows = tuple(
         (finding_label(item.finding_id), item.what, day(item.due), item.who if item.who in logins else None)
-        for item in overdue(db, site, kinds, now)
-        if item.who or told_at is None or item.due >= site.local(told_at).date()
+        for item in due_to_tell
+        if queue.get(db, item.finding_id).records in kinds
     )
     return Table(("Finding", "What", "Due", "With"), rows, "Overdue")

@@ -9,13 +9,15 @@ from typing import Any, get_args
 
 from sqlalchemy import Connection
 
+from monitor.config.kinds import KINDS
 from monitor.errors import UserError
-from monitor.findings.finding import Kind, Records, finding_label
-from monitor.findings.queue import DISPOSITIONS
+from monitor.findings.finding import Kind, finding_label
+from monitor.findings.periods import read_date
+from monitor.findings.queue import DISPOSITIONS, STATES
 from monitor.findings.review import CAUSES, Action
 from monitor.site import Site
-from monitor.store import accounts, review_queue, reviews, schema
-from monitor.store.review_queue import STATES, Filters, Listed
+from monitor.store import accounts, queue, reviews
+from monitor.store.queue import Filters, Listed
 
 MAX_TEXT = 10_000
 Step = tuple[str, dict[str, Any]]
@@ -42,18 +44,6 @@ class Submission:
     drop_action: bool = False
 
 
-def read_date(text: str, today: date) -> date | None:
-    if text.strip().lower() in ("", "today"):
-        return today if text.strip() else None
-    if parts := re.fullmatch(r"\s*(\d{4})[-/.](\d\d?)[-/.](\d\d?)\s*", text):
-        try:
-            if (typed := date(*map(int, parts.groups()))).year in range(1970, 2200):
-                return typed
-        except ValueError:
-            pass
-    raise UserError(f"That is not a date with the year first. Write it like {today}.")
-
-
 def one_of(typed: str, choices: Sequence[str], what: str) -> str:
     word = re.sub(r"[\s_]+", "-", typed.strip().lower())
     if word and word not in choices:
@@ -65,18 +55,12 @@ def one_of(typed: str, choices: Sequence[str], what: str) -> str:
 
 def read_filters(site: Site, typed: Mapping[str, str]) -> Filters:
     """From the site's address or the command's options, by the names of the fields of Filters."""
-    today = site.local(site.clock()).date()
-    choices = {
-        "state": (*STATES, "all"),
-        "area": get_args(Records),
-        "kind": get_args(Kind),
-        "disposition": DISPOSITIONS,
-    }
+    choices = {"state": (*STATES, "all"), "area": list(KINDS), "kind": get_args(Kind), "disposition": DISPOSITIONS}
     values: dict[str, Any] = {name: _text(text, name) for name, text in typed.items()}
     values |= {name: one_of(values.get(name, ""), words, name) for name, words in choices.items()}
-    values |= {name: read_date(values.get(name, ""), today) for name in ("since", "until")}
+    values |= {name: read_date(values.get(name, ""), site.today()) for name in ("since", "until")}
     values.update(state=values["state"].removeprefix("all"), urgent=bool(values.get("urgent")))
-    return Filters(**values)
+    return Filters(**values, zone=site.config.zone)
 
 
 def _text(typed: str, what: str) -> str:
@@ -92,7 +76,8 @@ def _person(db: Connection, typed: str) -> str:
 
 
 def _verdict_steps(db: Connection, said: Submission, finding: Listed) -> list[Step]:
-    disposition, cause = one_of(said.disposition, DISPOSITIONS, "disposition"), _text(said.cause, "cause")
+    disposition = one_of(said.disposition, DISPOSITIONS, "disposition")
+    cause = _text(said.cause, "cause")
     if disposition and said.reopen:
         raise UserError("A review closes a finding or reopens it, not both.")
     if cause and finding.state == "closed" and not said.reopen:
@@ -102,7 +87,7 @@ def _verdict_steps(db: Connection, said: Submission, finding: Listed) -> list[St
     if said.reopen and finding.state == "open":
         raise UserError(f"{finding_label(finding.id)} is open already.")
     if disposition == finding.disposition and finding.state == "closed" and not cause:
-        cause = reviews.verdicts(db, schema.findings.c.id == finding.id)[finding.id].cause
+        cause = reviews.verdicts(db, finding.id)[finding.id].cause
     if disposition:
         return [("closed", {"disposition": disposition, "cause": cause.lower() if cause.lower() in CAUSES else cause})]
     return [("reopened", {})] if said.reopen else []
@@ -110,7 +95,7 @@ def _verdict_steps(db: Connection, said: Submission, finding: Listed) -> list[St
 
 def _action_steps(db: Connection, said: Submission, finding: Listed, today: date) -> list[Step]:
     steps: list[Step] = []
-    actions = review_queue.actions_on(db, finding.id)
+    actions = reviews.actions(db, finding.id)
     pending: Action | None = next((action for action in actions if action.done is None), None)
     given = (_text(said.action, "action"), _person(db, said.owner), said.due)
     if any(given):
@@ -143,13 +128,13 @@ def _steps(db: Connection, said: Submission, finding: Listed, today: date) -> li
 
 def submit(site: Site, finding_ids: Sequence[int], said: Submission, seen: Mapping[int, str] | None = None) -> None:
     """Review all of the findings or none. `seen` holds the `stamp` of each as its reviewer read it."""
-    now = site.local(site.clock())
+    now = site.now()
     with site.store.write() as db:
         if not (by := _person(db, said.by)):
             raise UserError("A review needs the name of its reviewer.")
         written = False
         for finding_id in dict.fromkeys(finding_ids):
-            finding = review_queue.get(db, finding_id)
+            finding = queue.get(db, finding_id)
             if seen is not None and seen.get(finding_id) != finding.stamp:
                 raise Changed(
                     f"{finding_label(finding_id)} changed while you were reading it, so nothing was saved. "

@@ -3,22 +3,27 @@
 from datetime import timedelta
 from urllib.request import urlopen
 
+from monitor.config.kinds import AUDIENCES
 from monitor.config.site import Config
-from monitor.errors import UserError
+from monitor.errors import UserError, log
 from monitor.findings.wording import day
-from monitor.kinds.steps import Run, log
+from monitor.health import problems
+from monitor.kinds.run import Run
 from monitor.mail import compose, send
 from monitor.service.delivery import post
-from monitor.service.health import problems
 from monitor.site import Site
 from monitor.store import reports
 
-PERSISTENT_FAILURES, PERSISTENT_AGE = 3, timedelta(hours=23)
+PERSISTENT_FAILURES = 3
+PERSISTENT_AGE = timedelta(hours=23)  # the next daily run, across a clock change too
 SUBJECT = "dosewarden needs attention"
 
 
 def _everyone(config: Config) -> tuple[str, ...]:
-    return tuple(dict.fromkeys((*config.mail.to.operator, *config.mail.to.ct, *config.mail.to.plans)))
+    to = config.mail.to
+    return tuple(
+        dict.fromkeys((*to.operator, *(address for audience in AUDIENCES for address in getattr(to, audience))))
+    )
 
 
 def alert_operator(run: Run) -> None:
@@ -29,28 +34,26 @@ def alert_operator(run: Run) -> None:
     with site.store.write() as db:
         lasting = [
             problem
-            for problem in problems(db, site, run.now)
+            for problem in problems(db, site)
             if unreported or problem.failures >= PERSISTENT_FAILURES or run.now - problem.since >= PERSISTENT_AGE
         ]
         last = reports.latest(db, "operator")
-        if lasting and (to or unreported) and not (last and last.at >= config.schedule.last_due(run.now, config.zone)):
+        told_today = last and last.at >= config.schedule.last_due(run.now, config.zone)
+        if lasting and (to or unreported) and not told_today:
             text = "\n\n".join(f"Since {day(site.local(problem.since))}, {problem.message}" for problem in lasting)
             post(db, run, "operator", SUBJECT, text=f"{text}\n\n`dosewarden status` shows the present state.\n", to=to)
 
 
 def alert_without_store(site: Site, failure: str) -> bool:
     """When a run cannot even keep its outbox, mail directly. Return whether that worked."""
-    mail, to = site.config.mail, _everyone(site.config)
+    mail = site.config.mail
+    to = _everyone(site.config)
     text = (
         f"dosewarden cannot run, so no doses are being checked.\n\n{failure}\n\nIt keeps trying, and will catch up.\n"
     )
     try:
         if mail.host:
-            send(
-                mail,
-                compose(sender=mail.sender, recipients=to, subject=SUBJECT, at=site.local(site.clock()), text=text),
-                to,
-            )
+            send(mail, compose(sender=mail.sender, recipients=to, subject=SUBJECT, at=site.now(), text=text), to)
     except UserError as error:
         log.warning("%s", error)
         return False
@@ -62,7 +65,7 @@ def heartbeat(site: Site) -> None:
     if not site.config.schedule.heartbeat_url:
         return
     with site.store.read() as db:
-        if problems(db, site, site.clock()):
+        if problems(db, site):
             return
     try:
         urlopen(site.config.schedule.heartbeat_url, timeout=10).close()

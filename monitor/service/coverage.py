@@ -5,11 +5,13 @@ from datetime import timedelta
 import pandas as pd
 from scipy.special import bdtrc
 
+from monitor.config.sources import Source
 from monitor.errors import UserError
-from monitor.kinds.steps import Run
+from monitor.kinds.run import Run
 from monitor.store import runs
 
 USUAL_PERIOD = timedelta(days=90)
+# A jump has to matter, and be beyond chance: at one look a day, this chance is a false alarm in three years.
 SMALLEST_JUMP = 0.2
 CHANCE = 1e-3
 FEWEST_RECORDS = 3
@@ -36,15 +38,16 @@ def _jump(new: pd.DataFrame, earlier: pd.DataFrame, statuses: tuple[str, ...], w
     return f"{count:,} of {total:,} new records were {what} ({count / total:.0%}{before}). Most often: {reason}"
 
 
-def watch_coverage(run: Run, source: str, audience: str) -> None:
+def watch_coverage(run: Run, source: Source) -> None:
     """The problem stands until a later run brings records from that source that are as usual."""
     with run.site.store.read() as db:
         tallies = runs.read_tallies(db, since=run.now - USUAL_PERIOD)
-    tallies = tallies[(tallies["source"] == source) & ~tallies["corrected"]]
-    new, earlier = tallies[tallies["run_id"] == run.id], tallies[tallies["run_id"] < run.id]
+    tallies = tallies[(tallies["source"] == source.name) & ~tallies["corrected"]]
+    new = tallies[tallies["run_id"] == run.id]
+    earlier = tallies[tallies["run_id"] < run.id]
     if new.empty:
         return
-    with run.step(coverage_topic(source), audience):
+    with run.step(coverage_topic(source.name), source.audience):
         rejected = _jump(new, earlier, ("rejected",), "rejected")
         if message := rejected or _jump(new, earlier, ("rules_only", "excluded", "rejected"), "not modelled"):
             raise UserError(message)

@@ -5,8 +5,9 @@ from pathlib import PurePosixPath
 
 from sqlalchemy import Connection
 
-from monitor.errors import UserError
-from monitor.kinds.steps import Run, log
+from monitor.errors import UserError, log
+from monitor.files import write_whole
+from monitor.kinds.run import Run
 from monitor.mail import compose, send
 from monitor.site import Site
 from monitor.store import findings, health, outbox, reports
@@ -50,7 +51,7 @@ def _attempt(site: Site, letter: Letter) -> None:
     recipients = letter.recipients or getattr(mail.to, letter.audience)  # a host may have been set since
     refusals = []
     if not mail.host:
-        reports.write_whole(site.config.folder / "outbox" / PurePosixPath(letter.file).name, message)
+        write_whole(site.config.folder / "outbox" / PurePosixPath(letter.file).name, message)
     elif recipients:
         refusals = send(mail, message, recipients)
     error = "; ".join(f"the server answered {refusal.code} for {refusal.recipient}" for refusal in refusals)

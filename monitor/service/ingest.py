@@ -1,68 +1,49 @@
-"""From a source into the store. Each batch and its mark are saved together, so a crash loses and doubles nothing."""
+"""From the sources into the store. Each batch and its mark are saved together, so a crash loses and doubles nothing."""
 
 from datetime import timedelta
 
-import pandas as pd
-from sqlalchemy import Connection
-
 from monitor.config.sources import Source
-from monitor.ct.events import screen
-from monitor.kinds.steps import Run, log
-from monitor.plans.streams import stream_of
+from monitor.errors import log
+from monitor.health import source_topic
+from monitor.kinds import kind_named
+from monitor.kinds.run import Run
 from monitor.sources.reading import read
-from monitor.store import ct, documents, health
+from monitor.store import health
 
-RECONCILE_EVERY = timedelta(days=7)
-CLOCK_SLACK = timedelta(days=2)
-
-
-def _screened(events: pd.DataFrame, run: Run) -> pd.DataFrame:
-    # A mistyped year would otherwise drag the training window and the charts along with it.
-    future = (events["acquired_at"] > run.now + CLOCK_SLACK) & (events["status"] == "")
-    return screen(
-        events.assign(
-            status=events["status"].mask(future, "rejected"),
-            reason=events["reason"].mask(future, "dated in the future"),
-        )
-    )
+RECONCILE_EVERY = timedelta(days=7)  # a full read finds the rows that a cursor has missed
 
 
-def _store_rows(db: Connection, rows: pd.DataFrame, source: Source, run: Run) -> int:
-    if source.records == "ct":
-        predictors = run.site.config.ct.predictors
-        return ct.add_events(
-            db, rows, lambda events: _screened(events, run), source=source.name, run_id=run.id, predictors=predictors
-        )
-    added = documents.add_listings(db, rows, records=source.records, source=source.name, run_id=run.id)
-    for document_id, record in added:
-        if record is not None:
-            documents.save_extract(db, document_id, record, stream_of(record))
-    return len(added)
+def ingest(run: Run) -> None:
+    for source in run.site.config.sources:
+        with run.step(source_topic(source.name), source.audience):
+            _ingest_source(run, source)
 
 
-def ingest(run: Run, source: Source) -> None:
+def _ingest_source(run: Run, source: Source) -> None:
     site = run.site
+    kind = kind_named(source.records)
     with site.store.read() as db:
         feed = health.load_feed(db, source.name)
     full = feed.reconciled_at is None or run.now - feed.reconciled_at >= RECONCILE_EVERY
-    feed.notes, total = [], 0
-    batches = read(
-        source, feed.mark, zone=site.config.zone, full=full, packs=run.packs, predictors=site.config.ct.predictors
-    )
+    feed.notes = []
+    total = 0
+    batches = read(source, feed.mark, kind.reading(source, site.config), kind.read_path, full=full, packs=run.packs)
     with site.progress(f"Reading {source.name}", None) as advance:
         for batch in batches:
-            feed.mark, feed.notes = batch.mark, list(dict.fromkeys([*feed.notes, *batch.notes]))
+            feed.mark = batch.mark
+            feed.notes = list(dict.fromkeys([*feed.notes, *batch.notes]))
             with site.store.write() as db:
-                if len(batch.rows) and (added := _store_rows(db, batch.rows, source, run)):
+                if len(batch.rows) and (added := kind.save_rows(db, batch.rows, source.name, run)):
                     total += added
-                    times = batch.rows["finished_at" if source.records == "plans" else "acquired_at"].dropna()
-                    times = times[times <= run.now + CLOCK_SLACK] if len(times) else times
                     feed.fed_at = run.now
-                    if len(times):
-                        feed.newest_at = max(times.max(), feed.newest_at or times.max())
+                    times = batch.rows[kind.time_field].dropna()
+                    if len(times) and len(plausible := times[times <= run.latest_plausible]):
+                        feed.newest_at = max(filter(None, (plausible.max(), feed.newest_at)))
                 health.save_feed(db, feed)
             advance(len(batch.rows))
-    feed.read_at, feed.reconciled_at = run.now, run.now if full else feed.reconciled_at
+    feed.read_at = run.now
+    if full:
+        feed.reconciled_at = run.now
     with site.store.write() as db:
         health.save_feed(db, feed)
     log.info('source "%s": %d new or changed records', source.name, total)

@@ -3,19 +3,16 @@
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import get_args
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
-from sqlalchemy import func, select
 
+from monitor.config.kinds import KINDS, model_name
 from monitor.findings.figures import Table
-from monitor.findings.finding import Records
 from monitor.findings.wording import day
-from monitor.service.health import all_problems, feed_table, source_topic
+from monitor.health import all_problems, feed_table, source_topic
 from monitor.site import Site
-from monitor.store import findings, health, models, outbox, reports, runs
+from monitor.store import health, models, outbox, queue, reports, runs
 from monitor.store.health import Feed, Problem
-from monitor.store.schema import tallies
 
 
 @dataclass(frozen=True)
@@ -33,10 +30,10 @@ class ServiceStatus:
 
 def read_status(site: Site) -> ServiceStatus:
     with site.store.read() as db:
-        problems, last_run = all_problems(db, site), runs.last_finished(db)
-        in_force = [version for records in get_args(Records) for version in models.in_force(db, records).values()]
-        model_rows = tuple((v.stream or "CT", day(site.local(v.at)), v.trained_on) for v in in_force)
-        totals = select(tallies.c.source, tallies.c.status, func.sum(tallies.c.total)).where(~tallies.c.corrected)
+        problems = all_problems(db, site)
+        last_run = runs.last_finished(db)
+        in_force = models.in_force_after(db, runs.last_started(db))
+        model_rows = tuple((model_name(v.records, v.stream), day(site.local(v.at)), v.trained_on) for v in in_force)
         latest = [reports.latest(db, audience, ".html") for audience in site.config.audiences]
         return ServiceStatus(
             problems=problems,
@@ -44,12 +41,9 @@ def read_status(site: Site) -> ServiceStatus:
             feeds=[health.load_feed(db, source.name) for source in site.config.sources],
             feed_table=feed_table(db, site, problems),
             model_table=Table(("Model in force", "Fitted", "Records"), model_rows),
-            open_findings=findings.open_counts(db, get_args(Records)),
+            open_findings=queue.open_counts(db, KINDS),
             unsent=len(outbox.waiting(db)),
-            totals=[
-                (source, status, int(total))
-                for source, status, total in db.execute(totals.group_by(tallies.c.source, tallies.c.status))
-            ],
+            totals=runs.totals(db),
             reports=[(report.title, site.archive / report.file) for report in latest if report],
         )
 
@@ -62,9 +56,8 @@ def metrics(status: ServiceStatus) -> str:
         return Gauge(f"dosewarden_{name}", meaning, labels, registry=registry)
 
     gauge("problems", "Problems that need attention.").set(len(status.problems))
-    gauge("last_run_timestamp_seconds", "Start of the last finished run.").set(
-        status.last_run.timestamp() if status.last_run else 0
-    )
+    last_run_s = status.last_run.timestamp() if status.last_run else 0
+    gauge("last_run_timestamp_seconds", "Start of the last finished run.").set(last_run_s)
     gauge("unsent_messages", "Messages waiting in the outbox.").set(status.unsent)
     up = gauge("source_up", "Whether a source can be read and is being fed.", "source")
     failing = {problem.topic for problem in status.problems}

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import replace
 from datetime import tzinfo
 from pathlib import Path
+from typing import Protocol
 
 import pandas as pd
 from pydantic import ValidationError
 
+from monitor.config.site import Config
 from monitor.config.sources import Conventions, Source
 from monitor.errors import UserError, describe_invalid
 from monitor.rulepacks import RulePacks
@@ -17,7 +18,7 @@ from monitor.sources.batch import Batch, Mark
 from monitor.sources.columns.convert import Reading
 from monitor.sources.columns.identity import digest
 from monitor.sources.columns.mapping import check_conventions
-from monitor.sources.columns.schemas import CT, SCHEMAS, WEIGHTS
+from monitor.sources.columns.schemas import CT, WEIGHTS, Schema
 from monitor.sources.files import files_under, newest_first
 from monitor.sources.folder import read_folder
 from monitor.sources.paths import Found, find
@@ -25,20 +26,29 @@ from monitor.sources.tables.table import is_table, read_table
 from monitor.sources.weights import by_accession, read_weights, with_weights
 
 
+class PathReader(Protocol):
+    def __call__(self, source: Source, reached: Mark, reading: Reading, *, full: bool) -> Iterator[Batch]: ...
+
+
 def read(
-    source: Source, mark: Mark, *, zone: tzinfo, full: bool, packs: RulePacks, predictors: Sequence[str] = ()
+    source: Source, mark: Mark, reading: Reading, read_path: PathReader, *, full: bool, packs: RulePacks
 ) -> Generator[Batch, None, None]:
     """What may be new since `mark`. All is read again when `full`, or when the settings or weights have changed."""
-    reading = reading_of(source, zone, predictors)
     sizes, weights_stamp, failure = None, "", None
     try:
         sizes, weights_stamp = _weights(source, reading)
     except (UserError, OSError) as error:  # the doses are still worth reading
         failure = UserError(f"weights: {error.strerror if isinstance(error, OSError) else error}")
     settings = source.model_dump(exclude={"url"}), (source.url or "").rpartition("@")[2]  # less any password
-    stamp = digest(settings, zone, tuple(predictors), weights_stamp)
+    predictors = tuple(name for name, field in reading.schema.fields.items() if field.holds == "either")
+    stamp = digest(settings, reading.zone, predictors, weights_stamp)
     full = full or mark.get("stamp") != stamp
-    for batch in _batches(source, mark.get("reached", {}), reading, zone, packs, full=full):
+    reached = mark.get("reached", {})
+    if source.path:
+        batches = read_path(source, reached, reading, full=full)
+    else:
+        batches = _read_database(source, {} if full else reached, reading, packs)
+    for batch in batches:
         rows = batch.rows if sizes is None else with_weights(batch.rows, sizes)
         yield replace(batch, rows=rows, mark={"stamp": stamp, "reached": batch.mark})
     if failure:
@@ -68,10 +78,9 @@ def read_paths(
     return find(paths, Reading(schema, conventions, zone))
 
 
-def reading_of(source: Source, zone: tzinfo, predictors: Sequence[str] = ()) -> Reading:
-    schema = SCHEMAS[source.records].with_predictors(predictors if source.records == "ct" else ())
+def reading_of(source: Source, schema: Schema, config: Config) -> Reading:
     check_conventions(schema, source)
-    return Reading(schema, source, zone, WEIGHTS.fields if source.weights else ())
+    return Reading(schema, source, config.zone, WEIGHTS.fields if source.weights else (), config.compute)
 
 
 def source_files(source: Source, path: Path) -> dict[Path, os.stat_result]:
@@ -79,10 +88,23 @@ def source_files(source: Source, path: Path) -> dict[Path, os.stat_result]:
     return {file: stat for file, stat in files_under(path).items() if source.weights not in (file, *file.parents)}
 
 
-def _batches(
-    source: Source, reached: Mark, reading: Reading, zone: tzinfo, packs: RulePacks, *, full: bool
-) -> Iterator[Batch]:
-    mark = {} if full else reached
+def read_exports(source: Source, mark: Mark, reading: Reading) -> Iterator[Batch]:
+    """A path that holds tables and dose reports."""
+    assert source.path
+    return read_folder(source.path, source_files(source, source.path), mark, reading)
+
+
+def read_listing(source: Source, reading: Reading) -> Batch | None:
+    """A path that is one table of records and their files. None for any other path."""
+    if not (source.path and source.path.exists()):
+        raise UserError("path does not exist. Check its spelling, and that its drive is mounted.")
+    if not is_table(source.path):
+        return None
+    table = read_table(source.path, reading)
+    return Batch(_with_full_paths(table.rows, source.folder), {}, tuple(table.notes))
+
+
+def _read_database(source: Source, mark: Mark, reading: Reading, packs: RulePacks) -> Iterator[Batch]:
     # Each reader is imported when it is needed: an audit of one table should not wait for SQLAlchemy and pydicom.
     if source.preset == "openrem":
         from monitor.sources.presets.openrem import read_openrem
@@ -92,28 +114,11 @@ def _batches(
         from monitor.sources.presets.dvha import read_dvha
 
         yield from read_dvha(source, mark, reading, packs)
-    elif source.path is None:
+    else:
         from monitor.sources.query import read_query
 
         for batch in read_query(source, mark, reading):
             yield replace(batch, rows=_with_full_paths(batch.rows, source.folder))
-    elif source.records == "ct":
-        yield from read_folder(source.path, source_files(source, source.path), mark, reading)
-    elif not source.path.exists():
-        raise UserError("path does not exist. Check its spelling, and that its drive is mounted.")
-    elif is_table(source.path):
-        table = read_table(source.path, reading)
-        yield Batch(_with_full_paths(table.rows, source.folder), {}, tuple(table.notes))
-    elif source.records == "plans":
-        from monitor.sources.dicom_rt import list_plans
-
-        memory = deepcopy(reached)  # also on a full read: it ties a re-exported plan to its first version
-        rows = list_plans([source.path], approved_only=source.approved_only, zone=zone, memory=memory, full=full)
-        yield Batch(rows, memory)
-    else:
-        from monitor.sources.deformations import list_fields
-
-        yield Batch(list_fields([source.path], zone=zone), {})
 
 
 def _with_full_paths(rows: pd.DataFrame, folder: Path) -> pd.DataFrame:

@@ -9,6 +9,7 @@ from joblib import Parallel, delayed, parallel_config
 
 from monitor.config.site import ComputeSettings
 from monitor.errors import Rejected, UserError, safe_message
+from monitor.progress import Progress, no_progress
 
 Result = TypeVar("Result")
 WORTH_WORKERS = 16  # starting a worker costs about as much as importing several plans
@@ -37,11 +38,13 @@ def _use_cluster(stack: ExitStack, address: str) -> None:
 
 
 def attempt_each(
-    job: Callable[[Any], Result], items: Sequence[Any], compute: ComputeSettings
+    job: Callable[[Any], Result], items: Sequence[Any], compute: ComputeSettings, progress: Progress = no_progress
 ) -> Iterator[Result | Rejected]:
     """Yield, in order, each item's result or why it has none."""
-    with ExitStack() as stack:
-        workers = (compute.workers or -1) if len(items) >= WORTH_WORKERS else 1
+    workers = (compute.workers or -1) if len(items) >= WORTH_WORKERS else 1
+    with ExitStack() as stack, progress("Importing files", len(items)) as advance:
         if compute.dask_address and workers != 1:
             _use_cluster(stack, compute.dask_address)
-        yield from Parallel(workers, return_as="generator")(delayed(_attempt)(job, item) for item in items)
+        for result in Parallel(workers, return_as="generator")(delayed(_attempt)(job, item) for item in items):
+            yield result
+            advance(1)

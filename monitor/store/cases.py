@@ -1,6 +1,8 @@
 """Case numbers: one for each record, whatever its versions, and the only way from a finding to a patient."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -8,11 +10,32 @@ import pandas as pd
 from sqlalchemy import Connection, Table, select
 
 from monitor.ct.events import IDENTIFIERS
+from monitor.errors import NotFound
+from monitor.findings.finding import case_label
 from monitor.store.bulk import chunks, digests, insert_frame, next_id, read_matching
 from monitor.store.schema import cases, erased_patients
 
 # A DICOM UID is unique in the world, so two sources that give the same one mean the same record.
 UID = r"[012](\.\d+){3,}"
+
+
+@dataclass(frozen=True)
+class Version:
+    """One version of one record, as it was scored."""
+
+    id: int
+    case: int
+    records: str
+    source: str
+    at: datetime | None
+    latest: bool
+    run_id: int
+    model_id: int | None
+    status: str
+    reason: str
+    scores: list[dict[str, Any]]
+    inputs: dict[str, Any] = field(default_factory=dict)  # without blanks; a document's are in its extract
+    adjustments: str | None = ""  # None when they were not recorded
 
 
 def patient_digests(patient_ids: Sequence[str]) -> np.ndarray:
@@ -56,8 +79,25 @@ def identifiers(db: Connection, case_ids: Sequence[int]) -> dict[int, dict[str, 
     found = {}
     for part in chunks(case_ids):
         for row in db.execute(select(cases).where(cases.c.id.in_(part))).mappings():
-            listed = {name: (row["listing"] or {}).get(name) for name in ("plan_id", "course_id", "path")}
-            found[row["id"]] = {
-                name: value for name, value in (listed | {n: row[n] for n in IDENTIFIERS}).items() if value
-            }
+            listed = {name: value for name, value in (row["listing"] or {}).items() if name.endswith(("_id", "path"))}
+            named = listed | {name: row[name] for name in IDENTIFIERS}
+            found[row["id"]] = {name: value for name, value in named.items() if value}
     return found
+
+
+def is_erased(db: Connection, case: int) -> bool:
+    erased = db.scalar(select(cases.c.erased).where(cases.c.id == case))
+    if erased is None:
+        raise NotFound(f"There is no record {case_label(case)}.")
+    return bool(erased)
+
+
+def by_kind(db: Connection, case_ids: Sequence[int]) -> dict[str, list[int]]:
+    found = read_matching(db, select(cases.c.id, cases.c.records), cases.c.id, pd.Series(case_ids, dtype=int))
+    return {str(records): own.tolist() for records, own in found.groupby("records", sort=False)["id"]}
+
+
+def with_identifiers(db: Connection, table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """The table with a column for each name, by its column `case`."""
+    known = identifiers(db, sorted(set(table["case"].tolist())))
+    return table.assign(**{name: [known[case].get(name, "") for case in table["case"]] for name in names})

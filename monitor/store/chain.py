@@ -6,9 +6,10 @@ from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any
 
+import pandas as pd
 from sqlalchemy import Connection, Table, select
 
-from monitor.store.bulk import next_id
+from monitor.store.bulk import next_id, read_frame
 from monitor.store.schema import chain
 
 FIRST_HEAD = "0" * 64
@@ -39,3 +40,7 @@ def append(db: Connection, table: Table, **values: Any) -> int:
     link = {"subject": table.name, "row_id": row["id"], "digest": row_digest(row)}
     db.execute(chain.insert(), {"id": next_id(db, chain), "head": next_head(head(db), **link), **link})
     return int(row["id"])
+
+
+def first_links(db: Connection, count: int) -> pd.DataFrame:
+    return read_frame(db, select(chain).where(chain.c.id <= count).order_by(chain.c.id))

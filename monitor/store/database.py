@@ -46,7 +46,7 @@ class Store:
     def __init__(self, url: URL) -> None:
         self.url = url
         self.file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
-        self._rehearsal: Connection | None = None
+        self._dry_run: Connection | None = None
         arguments = {"timeout": BUSY_TIMEOUT_S} if self.file else {"connect_timeout": 30}
         try:
             self.engine = create_engine(url, hide_parameters=True, pool_pre_ping=True, connect_args=arguments)
@@ -69,9 +69,9 @@ class Store:
     @contextmanager
     def _transaction(self, *, writing: bool) -> Iterator[Connection]:
         with self._failures_explained():
-            if self._rehearsal is not None:
-                with self._rehearsal.begin_nested():
-                    yield self._rehearsal
+            if self._dry_run is not None:
+                with self._dry_run.begin_nested():
+                    yield self._dry_run
                 return
             with self.engine.connect() as db:
                 if self.file:
@@ -96,14 +96,14 @@ class Store:
             yield db
 
     @contextmanager
-    def rehearsal(self) -> Iterator[None]:
+    def dry_run(self) -> Iterator[None]:
         """Undo, at the end, everything that was written inside."""
         with self.write() as db:
-            self._rehearsal = db
+            self._dry_run = db
             try:
                 yield
             finally:
-                self._rehearsal = None
+                self._dry_run = None
                 db.rollback()
 
     @contextmanager

@@ -1,22 +1,24 @@
 """Records that live in files: their listings, what was extracted from them, and their scores."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
 from typing import Any, TypeVar
 
 import pandas as pd
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, select, true
 
+from monitor.findings.periods import Span
 from monitor.store import cases as case_store
-from monitor.store.bulk import digests, insert
+from monitor.store.bulk import digests, insert, read_frame, read_matching
+from monitor.store.cases import Version
 from monitor.store.packing import pack, unpack
 from monitor.store.schema import cases, documents, extracts
 
 Extract = TypeVar("Extract")
-TIME_FIELDS = ("finished_at", "acquired_at")
+own = documents.c
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def _listing(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def add_listings(
-    db: Connection, rows: pd.DataFrame, *, records: str, source: str, run_id: int
+    db: Connection, rows: pd.DataFrame, *, records: str, time_field: str, source: str, run_id: int
 ) -> list[tuple[int, Any]]:
     """Store each new or changed row as a version. Return each version's id, with its ready-made record if any."""
     rows = rows.reset_index(drop=True)
@@ -55,15 +57,15 @@ def add_listings(
         listing = listings[index]
         status, reason = listing.pop("status", ""), listing.pop("reason", "")
         old = db.scalar(select(cases.c.listing).where(cases.c.id == case_id))
-        last = db.execute(select(documents.c.status).where(documents.c.case_id == case_id, documents.c.latest)).first()
+        last = db.execute(select(own.status).where(own.case_id == case_id, own.latest)).first()
         if old is not None:
             listing = old | listing
             # A plan that is approved later, or whose files have arrived, changes only in its status.
             if listing == old and (status or (last and last.status not in ("excluded", "rejected"))):
                 continue
-        db.execute(documents.update().where(documents.c.case_id == case_id).values(latest=False))
+        db.execute(documents.update().where(own.case_id == case_id).values(latest=False))
         db.execute(cases.update().where(cases.c.id == case_id).values(listing=listing))
-        time = next((listing[name] for name in TIME_FIELDS if name in listing), None)
+        time = listing.get(time_field)
         document_id = insert(
             db,
             documents,
@@ -84,8 +86,7 @@ def add_listings(
     return added
 
 
-def _versions(db: Connection, records: str, *conditions: ColumnElement[bool]) -> list[StoredDocument]:
-    own = documents.c
+def _find(db: Connection, records: str, *conditions: ColumnElement[bool]) -> list[StoredDocument]:
     query = select(
         *(own.id, own.case_id, own.source, own.occurred_at, own.corrected, own.status, own.reason, own.stream),
         *(own.retry_since, extracts.c.id.is_not(None), own.model_id),
@@ -94,27 +95,34 @@ def _versions(db: Connection, records: str, *conditions: ColumnElement[bool]) ->
     return [StoredDocument(*row) for row in db.execute(query)]
 
 
-def find(db: Connection, records: str, *conditions: ColumnElement[bool]) -> list[StoredDocument]:
-    """The latest versions that meet the conditions, oldest first."""
-    return _versions(db, records, documents.c.latest, *conditions)
+def _during(span: Span) -> ColumnElement[bool]:
+    return (own.occurred_at >= span[0]) & (own.occurred_at < span[1])
+
+
+def latest(db: Connection, records: str) -> list[StoredDocument]:
+    """Each case's latest version, oldest first."""
+    return _find(db, records, own.latest)
+
+
+def in_stream(db: Connection, records: str, stream: str, span: Span) -> list[StoredDocument]:
+    return _find(db, records, own.latest, own.stream == stream, _during(span))
 
 
 def last_readable(db: Connection, records: str) -> list[StoredDocument]:
     """Each case's latest version that could be read, so that files lost or damaged since then erase nothing."""
-    own = documents.c
     readable = select(func.max(own.id)).join(extracts, extracts.c.id == own.id).group_by(own.case_id).correlate(None)
     withdrawn = select(own.case_id).where(own.latest, own.status == "excluded").correlate(None)
-    return _versions(db, records, own.id.in_(readable), own.case_id.not_in(withdrawn))
+    return _find(db, records, own.id.in_(readable), own.case_id.not_in(withdrawn))
 
 
 def unscored(db: Connection, records: str) -> list[StoredDocument]:
-    return find(db, records, documents.c.scored_run_id.is_(None))
+    return _find(db, records, own.latest, own.scored_run_id.is_(None))
 
 
 def to_extract(db: Connection, records: str, retry_after: datetime | None) -> list[StoredDocument]:
     """New documents, and those that first failed after `retry_after` (None: whenever)."""
-    failed = documents.c.retry_since > retry_after if retry_after else documents.c.retry_since.is_not(None)
-    return find(db, records, extracts.c.id.is_(None), (documents.c.status == "") | failed)
+    failed = own.retry_since > retry_after if retry_after else own.retry_since.is_not(None)
+    return _find(db, records, own.latest, extracts.c.id.is_(None), (own.status == "") | failed)
 
 
 def listing(db: Connection, document: StoredDocument) -> dict[str, Any]:
@@ -122,11 +130,11 @@ def listing(db: Connection, document: StoredDocument) -> dict[str, Any]:
 
 
 def _update(db: Connection, document_id: int, **values: Any) -> None:
-    db.execute(documents.update().where(documents.c.id == document_id).values(**values))
+    db.execute(documents.update().where(own.id == document_id).values(**values))
 
 
-def save_extract(db: Connection, document_id: int, extract: object, stream: str) -> None:
-    db.execute(extracts.insert(), {"id": document_id, "body": extract if isinstance(extract, bytes) else pack(extract)})
+def save_extract(db: Connection, document_id: int, body: bytes, stream: str) -> None:
+    db.execute(extracts.insert(), {"id": document_id, "body": body})
     _update(db, document_id, status="", reason="", stream=stream, retry_since=None, scored_run_id=None)
 
 
@@ -135,10 +143,14 @@ def save_patient(db: Connection, document: StoredDocument, patient_id: str, pati
     case = cases.update().where(cases.c.id == document.case)
     if case_store.of_erased_patients(db, pd.Series([patient_id]))[0]:
         db.execute(case.values(erased=True, listing=None, patient_id=None))
-        db.execute(documents.delete().where(documents.c.case_id == document.case))
+        db.execute(documents.delete().where(own.case_id == document.case))
         return False
-    listed = listing(db, document).get("patient_id")
-    db.execute(case.values(patient_id=listed or patient_id, patient_name=patient_name))
+    listed = listing(db, document)
+    db.execute(
+        case.values(
+            patient_id=listed.get("patient_id") or patient_id, patient_name=patient_name or listed.get("patient_name")
+        )
+    )
     return True
 
 
@@ -151,6 +163,10 @@ def load_extract(db: Connection, document_id: int, kind: type[Extract]) -> Extra
     return unpack(db.execute(select(extracts.c.body).where(extracts.c.id == document_id)).scalar_one(), kind)
 
 
+def as_stored(scores: pd.DataFrame) -> list[dict[str, Any]]:
+    return list(json.loads(scores.to_json(orient="records", date_format="iso")))
+
+
 def save_scores(
     db: Connection, waiting: Sequence[StoredDocument], scores: pd.DataFrame, *, run_id: int, model_ids: dict[str, int]
 ) -> pd.DataFrame:
@@ -158,12 +174,12 @@ def save_scores(
     by_case = dict(list(scores.groupby("case"))) if len(scores) else {}
     settled = []
     for document in waiting:
-        status, reason, flags, kept = document.status, document.reason, "", None
+        status, reason = document.status, document.reason
+        flags, kept = "", None
         if (rows := by_case.get(document.case)) is not None:
-            status, reason, flags = rows["status"].iloc[0], rows["reason"].iloc[0], ";".join(rows["flags"])
-            kept = json.loads(
-                rows.drop(columns=["case", "status", "reason"]).to_json(orient="records", date_format="iso")
-            )
+            status, reason = rows[["status", "reason"]].iloc[0]
+            flags = ";".join(rows["flags"])
+            kept = as_stored(rows.drop(columns=["case", "status", "reason"]))
         model_id = model_ids.get(document.stream)
         _update(db, document.id, status=status, reason=reason, scores=kept, scored_run_id=run_id, model_id=model_id)
         settled.append(
@@ -171,3 +187,42 @@ def save_scores(
         )
     table = pd.DataFrame(settled, columns=["case", "source", "at", "corrected", "status", "reason", "flags"])
     return table.astype({"corrected": bool, "flags": "str"})
+
+
+def _scored(db: Connection, *conditions: ColumnElement[bool]) -> Iterator[tuple[Version, str]]:
+    query = select(documents).where(own.scored_run_id.is_not(None), *conditions).order_by(own.occurred_at, own.id)
+    for row in db.execute(query):
+        scored = (row.latest, row.scored_run_id, row.model_id, row.status, row.reason, row.scores or [])
+        yield Version(row.id, row.case_id, row.records, row.source, row.occurred_at, *scored), row.stream
+
+
+def versions(db: Connection, case_ids: Sequence[int]) -> list[Version]:
+    return [version for version, _ in _scored(db, own.case_id.in_(case_ids))]
+
+
+def scored_during(db: Connection, records: str, span: Span | None) -> Iterator[tuple[Version, str]]:
+    """Each case's latest version and its stream, oldest first."""
+    return _scored(db, own.records == records, own.latest, _during(span) if span else true())
+
+
+def tallies(db: Connection, records: str, span: Span) -> pd.DataFrame:
+    outcome = own["status", "reason"]
+    query = select(*outcome, func.count().label("total")).group_by(*outcome)
+    return read_frame(db, query.where(own.records == records, own.latest, _during(span)))
+
+
+def newest_by_stream(db: Connection, records: str) -> dict[str, datetime]:
+    query = select(own.stream, func.max(own.occurred_at)).where(own.records == records, own.latest)
+    return {stream: at for stream, at in db.execute(query.group_by(own.stream).order_by(own.stream)) if at}
+
+
+def first_arrival(db: Connection, case_ids: Sequence[int]) -> int:
+    """The earliest run that stored one of these cases."""
+    return int(read_matching(db, select(own.run_id), own.case_id, pd.Series(case_ids))["run_id"].min())
+
+
+def listings(db: Connection, records: str) -> list[tuple[int, str, dict[str, Any]]]:
+    """Each case, with its source and its row there."""
+    query = select(cases.c.id, own.source, cases.c.listing).join(documents, own.case_id == cases.c.id)
+    rows = db.execute(query.where(cases.c.records == records, own.latest, ~cases.c.erased))
+    return [(case, source, listed or {}) for case, source, listed in rows]

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sqlalchemy import Connection, Table, and_, func, or_, select
+from sqlalchemy import Connection, Table, and_, or_, select
 
 from monitor.ct.events import IDENTIFIERS
 from monitor.errors import UserError
-from monitor.store.backup import outside_transaction
-from monitor.store.bulk import chunks, next_id, read_frame, read_matching
+from monitor.store.bulk import chunks, next_id, read_frame
 from monitor.store.cases import of_erased_patients, patient_digests
 from monitor.store.database import Store
 from monitor.store.schema import (
@@ -25,36 +24,19 @@ from monitor.store.schema import (
     remarks,
     runs,
 )
-
-
-def _unnamed_exam_mates(db: Connection, own: Sequence[int]) -> set[int]:
-    exams = select(ct_events.c.exam).where(ct_events.c.latest, ct_events.c.case_id.in_(own))
-    mates = select(cases.c.id).join(ct_events, ct_events.c.case_id == cases.c.id)
-    return set(
-        db.scalars(
-            mates.where(ct_events.c.latest, ct_events.c.exam.in_(exams), func.coalesce(cases.c.patient_id, "") == "")
-        )
-    )
-
-
-def _course_mates(db: Connection, own: set[int]) -> set[int]:
-    query = select(cases.c.id, documents.c.source, cases.c.listing).join(documents, documents.c.case_id == cases.c.id)
-    rows = db.execute(query.where(cases.c.records == "anatomy", documents.c.latest, ~cases.c.erased))
-    course = {case: (source, listing["course_id"]) for case, source, listing in rows if "course_id" in (listing or {})}
-    courses = {course[case] for case in own & set(course)}
-    return {case for case in course if course[case] in courses}
+from monitor.store.snapshot import outside_transaction
 
 
 def cases_of_patient(db: Connection, patient_id: str) -> list[int]:
-    """With the other events of those exams, and fractions of those courses, that came without the id."""
     listed = cases.c.listing["patient_id"].as_string().label("listed")
     named = read_frame(db, select(cases.c.id, cases.c.patient_id, listed).where(~cases.c.erased))
     wanted = patient_digests([patient_id])[0]
     own: set[int] = set()
     for column in ("patient_id", "listed"):
         codes, distinct = pd.factorize(named[column].astype("str").fillna(""))
-        own.update(named["id"][np.isin(codes, np.flatnonzero(patient_digests(distinct.tolist()) == wanted))].tolist())
-    return sorted(own.union(_course_mates(db, own), *(_unnamed_exam_mates(db, part) for part in chunks(sorted(own)))))
+        spellings = np.flatnonzero(patient_digests(distinct.tolist()) == wanted)
+        own.update(named["id"][np.isin(codes, spellings)].tolist())
+    return sorted(own)
 
 
 def cases_before(db: Connection, moment: datetime) -> list[int]:
@@ -68,12 +50,6 @@ def cases_before(db: Connection, moment: datetime) -> list[int]:
         old = or_(time < limit, and_(time.is_(None), table.c.run_id.in_(old_runs)))
         found += db.scalars(select(table.c.case_id).where(table.c.latest, old))
     return sorted(found)
-
-
-def count_cases(db: Connection, case_ids: Sequence[int]) -> dict[str, int]:
-    """By kind of record."""
-    kinds = read_matching(db, select(cases.c.records), cases.c.id, pd.Series(case_ids, dtype=int))
-    return dict(kinds["records"].value_counts().to_dict())
 
 
 def is_blocked(db: Connection, patient_id: str) -> bool:
@@ -103,9 +79,8 @@ def delete_records(db: Connection, case_ids: Sequence[int]) -> None:
             db.execute(versions.delete().where(own))
         _keep_numbering(db, versions, next_before)
     for part in chunks(case_ids):
-        db.execute(
-            cases.update().where(cases.c.id.in_(part)).values(erased=True, listing=None, **dict.fromkeys(IDENTIFIERS))
-        )
+        blanks = dict.fromkeys(("listing", *IDENTIFIERS))
+        db.execute(cases.update().where(cases.c.id.in_(part)).values(erased=True, **blanks))
     db.execute(remarks.delete())  # tables for the next report, which may list these records
 
 

@@ -1,81 +1,91 @@
-"""Every version of every model, control-chart state and rule pack. The latest of each is in force."""
+"""Every version of every model and control-chart state. The latest of each is in force."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
-from monitor.store import chain
+from monitor.store import chain, first_format
 from monitor.store.packing import pack, unpack
-from monitor.store.schema import models, rule_packs
+from monitor.store.schema import erasures, models
 
 Model = TypeVar("Model")
+own = models.c
 
 
 @dataclass(frozen=True)
 class ModelVersion:
     id: int
+    run_id: int
     at: datetime
     records: str
-    stream: str
+    role: str
+    stream: str  # "" for one that covers all of its kind's streams
     trained_on: int
     training: str
+    recipe: int
+
+
+def _versions(db: Connection, *conditions: ColumnElement[bool]) -> list[ModelVersion]:
+    labels = (column for column in own if column.name not in ("body", "recipe"))
+    query = select(*labels, func.coalesce(own.recipe, first_format.RECIPE).label("recipe"))
+    return [ModelVersion(**row) for row in db.execute(query.where(*conditions).order_by(own.id)).mappings()]
+
+
+def _latest(db: Connection, *conditions: ColumnElement[bool]) -> list[ModelVersion]:
+    latest = select(func.max(own.id)).where(*conditions).group_by(own.records, own.stream)
+    return sorted(_versions(db, own.id.in_(latest)), key=lambda version: (version.records, version.stream))
+
+
+def get(db: Connection, model_id: int | None) -> ModelVersion | None:
+    return next(iter(_versions(db, own.id == model_id)), None)
 
 
 def in_force(db: Connection, records: str, role: str = "model") -> dict[str, ModelVersion]:
-    """By stream. CT has one model for all of its streams, under ""."""
-    latest = select(func.max(models.c.id)).where(models.c.records == records, models.c.role == role)
-    query = select(*(models.c[name] for name in ModelVersion.__dataclass_fields__))
-    rows = db.execute(query.where(models.c.id.in_(latest.group_by(models.c.stream))))
-    return {row.stream: ModelVersion(*row) for row in rows}
+    """By stream."""
+    return {version.stream: version for version in _latest(db, own.records == records, own.role == role)}
 
 
-def load(db: Connection, model_id: int, kind: type[Model]) -> Model:
-    return unpack(db.execute(select(models.c.body).where(models.c.id == model_id)).scalar_one(), kind)
+def in_force_after(db: Connection, run_id: int) -> list[ModelVersion]:
+    """Every kind's models, once that run had ended."""
+    return _latest(db, own.run_id <= run_id, own.role == "model")
 
 
-def save(
-    db: Connection,
-    model: object,
-    *,
-    run_id: int,
-    at: datetime,
-    records: str,
-    stream: str,
-    trained_on: int,
-    training: str,
-) -> int:
-    labels = {"records": records, "role": "model", "stream": stream, "trained_on": trained_on, "training": training}
-    return chain.append(db, models, run_id=run_id, at=at, body=pack(model), **labels)
+def fitted_before(db: Connection, end: datetime) -> list[ModelVersion]:
+    return _versions(db, own.role == "model", own.at < end)
 
 
-def load_charts(db: Connection, records: str, kind: type[Model]) -> Model | None:
+def saved_since(db: Connection, records: str, run_id: int) -> list[ModelVersion]:
+    """Models and charts."""
+    return _versions(db, own.records == records, own.run_id >= run_id)
+
+
+def load(db: Connection, model_id: int, model_type: type[Model]) -> Model:
+    return unpack(db.execute(select(own.body).where(own.id == model_id)).scalar_one(), model_type)
+
+
+def save(db: Connection, model: object, **labels: Any) -> ModelVersion:
+    model_id = chain.append(db, models, body=pack(model), role="model", **labels)
+    return ModelVersion(model_id, role="model", **labels)
+
+
+def load_charts(db: Connection, records: str, recipe: int, charts_type: type[Model]) -> Model | None:
+    """None when there are none of this recipe, so that the baselines have to be pinned."""
     version = in_force(db, records, "charts").get("")
-    return load(db, version.id, kind) if version else None
+    return load(db, version.id, charts_type) if version and version.recipe == recipe else None
 
 
-def save_charts(db: Connection, charts: object, *, run_id: int, at: datetime, records: str) -> None:
+def save_charts(db: Connection, charts: object, *, run_id: int, at: datetime, records: str, recipe: int) -> None:
     body = pack(charts)
     digest = sha256(body).hexdigest()
     last = in_force(db, records, "charts").get("")
-    if last is None or last.training != digest:
+    if last is None or (last.training, last.recipe) != (digest, recipe):
         labels = {"records": records, "role": "charts", "stream": "", "trained_on": 0, "training": digest}
-        chain.append(db, models, run_id=run_id, at=at, body=body, **labels)
+        chain.append(db, models, run_id=run_id, at=at, recipe=recipe, body=body, **labels)
 
 
-def rules_at(db: Connection, run_id: int) -> dict[str, str]:
-    """The text of each rule pack as that run used it."""
-    latest = select(func.max(rule_packs.c.id)).where(rule_packs.c.run_id <= run_id).group_by(rule_packs.c.name)
-    rows = db.execute(select(rule_packs.c.name, rule_packs.c.text).where(rule_packs.c.id.in_(latest)))
-    return {name: text for name, text in rows if text}
-
-
-def save_rules(db: Connection, texts: Mapping[str, str], *, run_id: int, at: datetime) -> None:
-    """Keep each pack that has changed. One that was removed is kept as empty text."""
-    last = rules_at(db, run_id)
-    for name in sorted({*texts, *last}):
-        if texts.get(name, "") != last.get(name, ""):
-            chain.append(db, rule_packs, run_id=run_id, at=at, name=name, text=texts.get(name, ""))
+def lost_to_erasure(db: Connection, model_id: int) -> bool:
+    """Whether an erasure has taken a patient's rows out of this model."""
+    return any(str(model_id) in blanked.get(models.name, ()) for blanked in db.scalars(select(erasures.c.blanked)))

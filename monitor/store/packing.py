@@ -36,7 +36,8 @@ def pack(value: object) -> bytes:
 @cache
 def _adapter(kind: Any) -> TypeAdapter[Any]:
     # The list lets the configuration reach a dataclass, which cannot be given one directly.
-    return TypeAdapter(list[kind], config=ConfigDict(arbitrary_types_allowed=True))
+    # A stored field that the dataclass lacks is an error: were it renamed, its data would be dropped without a sign.
+    return TypeAdapter(list[kind], config=ConfigDict(arbitrary_types_allowed=True, extra="forbid"))
 
 
 def unpack(data: bytes, kind: type[Packed]) -> Packed:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from importlib.metadata import version
+from typing import Any
 
 import pandas as pd
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Row, func, select
 
 from monitor.findings.figures import Section
 from monitor.store.bulk import insert, insert_frame, next_id, read_frame
@@ -39,6 +40,25 @@ def last_finished(db: Connection) -> datetime | None:
     return started
 
 
+def get(db: Connection, run_id: int) -> Row[Any]:
+    return db.execute(select(runs).where(runs.c.id == run_id)).one()
+
+
+def last_started(db: Connection, before: datetime | None = None) -> int:
+    """Its number, or 0."""
+    query = select(func.max(runs.c.id))
+    return db.scalar(query.where(runs.c.started_at < before) if before else query) or 0
+
+
+def first_start(db: Connection) -> datetime | None:
+    started: datetime | None = db.scalar(select(func.min(runs.c.started_at)))
+    return started
+
+
+def finished_starts(db: Connection) -> list[datetime]:
+    return list(db.scalars(select(runs.c.started_at).where(runs.c.finished_at.is_not(None))))
+
+
 def add_tallies(db: Connection, settled: pd.DataFrame, *, run_id: int, records: str) -> None:
     counted = settled.groupby(TALLIED_BY, observed=True).size().reset_index(name="total")
     insert_frame(db, tallies, counted.assign(id=next_id(db, tallies) + counted.index, run_id=run_id, records=records))
@@ -47,6 +67,17 @@ def add_tallies(db: Connection, settled: pd.DataFrame, *, run_id: int, records: 
 def read_tallies(db: Connection, *, after_run: int = 0, since: datetime | None = None) -> pd.DataFrame:
     query = select(tallies).join(runs, runs.c.id == tallies.c.run_id).where(tallies.c.run_id > after_run)
     return read_frame(db, query.where(runs.c.started_at >= since) if since else query)
+
+
+def totals(db: Connection) -> list[tuple[str, str, int]]:
+    """How many records each source has ever given, by their first status."""
+    query = select(tallies.c.source, tallies.c.status, func.sum(tallies.c.total)).where(~tallies.c.corrected)
+    rows = db.execute(query.group_by(tallies.c.source, tallies.c.status))
+    return [(source, status, int(total)) for source, status, total in rows]
+
+
+def kinds_received(db: Connection) -> set[str]:
+    return set(db.scalars(select(tallies.c.records).distinct()))
 
 
 def add_remarks(db: Connection, said: Remarks, *, run_id: int, records: str) -> None:

@@ -140,6 +140,7 @@ ct_scores = table(  # its id is that of the event's version
     required("reason", Text),
     *(Column(name, Double) for name in SCORE_NUMBERS),
     required("flags", Text),
+    Column("adjustments", Text),  # JSON, or "" for none; NULL in format 0001, which did not record them
 )
 documents = table(  # records that live in files: plans, and displacement fields
     "documents",
@@ -206,6 +207,7 @@ models = table(
     required("trained_on", Integer),
     required("training", Text),  # a digest of the training set and the settings
     required("body", LargeBinary),
+    Column("recipe", Integer),  # see RecordKind.recipe; NULL in format 0001
 )
 rule_packs = table(  # also holds the model settings, under the name "settings"
     "rule_packs", required("run_id", Integer), required("at", UtcTime), required("name", Text), required("text", Text)
@@ -261,6 +263,7 @@ accounts = table(
 
 # --- On the way out
 
+committee_months = Table("committee_months", metadata, Column("month", Text, primary_key=True))  # mailed, as YYYY-MM
 unfiled = table("unfiled", required("body", LargeBinary))  # a report, by id, until its file is safely written
 outbox = table(  # its id is that of the message's report
     "outbox",

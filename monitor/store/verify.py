@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from sqlalchemy import Connection, Table, select
 
+from monitor.files import partial_name
 from monitor.store import schema
 from monitor.store.chain import FIRST_HEAD, next_head, row_digest
 
@@ -39,18 +40,14 @@ def read_links(db: Connection) -> Links:
     links = Links(defaultdict(dict), [], [FIRST_HEAD], [])
     last_id, last_head = 0, FIRST_HEAD
     for link_id, subject, row_id, digest, head in db.execute(select(schema.chain).order_by(schema.chain.c.id)).all():
+        link = f"chain link {link_id}, for {subject} row {row_id},"
         if link_id > last_id + 1:
-            links.faults.append(
-                f"chain link {last_id + 1} was deleted" + f", up to link {link_id - 1}" * (link_id > last_id + 2)
-            )
+            extent = f", up to link {link_id - 1}" if link_id > last_id + 2 else ""
+            links.faults.append(f"chain link {last_id + 1} was deleted{extent}")
         elif link_id < 1 or head != next_head(last_head, subject, row_id, digest):
-            links.faults.append(
-                f"chain link {link_id}, for {subject} row {row_id}, does not follow from the one before"
-            )
+            links.faults.append(f"{link} does not follow from the one before")
         if row_id in links.digests[subject] or subject not in {table.name for table in CHAINED}:
-            links.faults.append(
-                f"chain link {link_id}, for {subject} row {row_id}, is none that dosewarden would write"
-            )
+            links.faults.append(f"{link} is none that dosewarden would write")
         links.digests[subject].setdefault(row_id, digest)
         links.order.append((subject, row_id))
         links.heads.append(next_head(links.heads[-1], subject, row_id, digest))
@@ -86,10 +83,6 @@ def check_rows(db: Connection, links: Links) -> dict[tuple[str, int], str]:
     return damage
 
 
-def list_files(archive: Path) -> set[str]:
-    return {path.relative_to(archive).as_posix() for path in archive.rglob("*") if not path.is_dir()}
-
-
 def _file_fault(path: Path, digest: str) -> str:
     try:
         with path.open("rb") as file:
@@ -105,11 +98,8 @@ def check_files(db: Connection, archive: Path, listed: Collection[str]) -> Itera
     reports = {row.id: row for row in db.execute(select(*schema.reports.c["id", "file", "sha256"]))}
     for table in (schema.unfiled, schema.outbox):
         for report_id, body in db.execute(select(table.c.id, table.c.body).where(table.c.body.is_not(None))).all():
-            if (
-                report_id not in reports
-                or not isinstance(body, bytes)
-                or sha256(body).hexdigest() != reports[report_id].sha256
-            ):
+            digest = sha256(body).hexdigest() if isinstance(body, bytes) else ""
+            if report_id not in reports or digest != reports[report_id].sha256:
                 yield f"{table.name} row {report_id} is not the report that was archived"
     unfiled = set(db.scalars(select(schema.unfiled.c.id)))
     known = set()
@@ -117,7 +107,7 @@ def check_files(db: Connection, archive: Path, listed: Collection[str]) -> Itera
         file = PurePosixPath(str(report.file))
         known.add(str(file))
         fault = _file_fault(archive / file, report.sha256)
-        partial = file.parent / f".{file.name}.partial"
+        partial = file.parent / partial_name(file.name)
         if report.id in unfiled or not (archive / partial).exists():
             known.add(str(partial))
         if fault and not (fault == "is missing" and report.id in unfiled):

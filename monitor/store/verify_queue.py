@@ -10,19 +10,19 @@ from sqlalchemy import Connection, select
 from monitor.findings.finding import finding_label
 from monitor.store import schema
 from monitor.store.findings import case_ids
-from monitor.store.replay import Replay
+from monitor.store.transitions import QueueRow
 from monitor.store.verify import UNREADABLE
 
 
 def _same(stored: Any, replayed: Any) -> bool:
     if isinstance(replayed, float) and math.isnan(replayed):
         return stored is None or stored != stored
-    return bool(
-        stored == (replayed.replace("\0", "") if isinstance(replayed, str) and "\0" not in stored else replayed)
-    )
+    if isinstance(replayed, str) and "\0" not in stored:
+        replayed = replayed.replace("\0", "")  # PostgreSQL's text cannot hold NUL
+    return bool(stored == replayed)
 
 
-def _differences(db: Connection, finding_id: int, replay: Replay, erased: set[int], corrected: set[int]) -> list[str]:
+def _differences(db: Connection, finding_id: int, replay: QueueRow, erased: set[int], corrected: set[int]) -> list[str]:
     try:
         row = db.execute(select(schema.findings).where(schema.findings.c.id == finding_id)).mappings().one()
         # A closed limit finding gives up its cause, by a suffix, when later exceedances open another.
@@ -69,13 +69,14 @@ def check_queue(
         if finding_id not in queued:
             yield f"{row} was deleted"
             continue
-        replay = Replay()
+        replay = QueueRow()
         steps = {
             (table.name, step.id): step
             for table in (versions, reviews)
             for step in db.execute(select(table).where(table.c.finding_id == finding_id))
         }
         for link in history:
-            (replay.take_version if link[0] == versions.name else replay.take_review)(steps[link])
+            take = replay.take_version if link[0] == versions.name else replay.take_review
+            take(steps[link])
         if different := _differences(db, finding_id, replay, erased, corrected):
             yield f"{row} disagrees with its history in: {', '.join(different)}"

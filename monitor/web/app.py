@@ -8,11 +8,9 @@ from flask_wtf.csrf import CSRFError, CSRFProtect
 from werkzeug.exceptions import HTTPException
 from werkzeug.routing import IntegerConverter
 
-from monitor.errors import UserError, safe_message
-from monitor.kinds.steps import log
+from monitor.errors import NotFound, UserError, log, safe_message
 from monitor.site import Site
 from monitor.store.database import StoreError
-from monitor.store.review_queue import NotFound
 from monitor.web import archive, findings, login, monitoring, queue, streams
 from monitor.web.pages import page
 from monitor.web.sessions import Sessions

@@ -5,7 +5,7 @@ import re
 from flask import Blueprint, abort, current_app, g, redirect, request, session, url_for
 from flask.typing import ResponseReturnValue
 
-from monitor.kinds.steps import log
+from monitor.errors import log
 from monitor.store import accounts
 from monitor.web.pages import current_site, page
 from monitor.web.sessions import Sessions, TooManyAttempts, WrongLogin

@@ -6,7 +6,7 @@ from flask import Blueprint, Response, g, request
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from monitor.config.base import read_secret
-from monitor.service.health import all_problems
+from monitor.health import all_problems
 from monitor.service.status import metrics, read_status
 from monitor.store.database import StoreError
 from monitor.web.pages import current_site

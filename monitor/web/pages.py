@@ -29,7 +29,7 @@ def page(name: str, **values: Any) -> str:
         site.templates,
         site_name=site.config.name,
         local=site.local,
-        today=site.local(site.clock()).date(),
+        today=site.today(),
         account=g.get("account"),
         nonce=g.nonce,
         csrf_token=generate_csrf,

@@ -1,31 +1,35 @@
 """The queue, reviews of several findings at once, and the list of actions."""
 
-import io
 from dataclasses import fields
+from datetime import date
 from typing import Any, get_args
 
 from flask import Blueprint, Response, flash, g, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
+from monitor.config.kinds import KINDS
 from monitor.errors import UserError
-from monitor.findings.finding import Kind, Records, finding_label
+from monitor.findings.finding import Kind, finding_label, read_label
+from monitor.findings.periods import read_date
+from monitor.findings.queue import STATES
 from monitor.findings.review import CAUSES, MEANINGS
 from monitor.findings.wording import counted
-from monitor.reporting.finding_table import finding_table
-from monitor.reporting.spreadsheets import write_csv
+from monitor.health import all_problems
+from monitor.reporting.spreadsheets import csv_text, finding_table
 from monitor.review.overdue import overdue
-from monitor.review.submit import Changed, Submission, read_date, read_filters, submit
-from monitor.service.health import all_problems
-from monitor.store import accounts, review_queue, reviews, runs, schema
-from monitor.store.review_queue import STATES, Filters
+from monitor.review.submit import Changed, Submission, read_filters, submit
+from monitor.store import accounts, reviews, runs
+from monitor.store import queue as review_queue
+from monitor.store.queue import Filters
 from monitor.web.pages import Pager, current_site, page
 
 routes = Blueprint("queue", __name__)
 LATE_SHOWN = 50
+FILTER_NAMES = [field.name for field in fields(Filters) if field.name != "zone"]
 
 
 def filter_arguments() -> dict[str, Any]:
-    return {field.name: value for field in fields(Filters) if (value := request.args.get(field.name))}
+    return {name: value for name in FILTER_NAMES if (value := request.args.get(name))}
 
 
 def chosen_filters() -> Filters:
@@ -34,7 +38,7 @@ def chosen_filters() -> Filters:
 
 def submission() -> Submission:
     site, form = current_site(), request.form
-    today = site.local(site.clock()).date()
+    today = site.today()
     return Submission(
         by=g.account.name,
         **{name: form.get(name, "") for name in ("disposition", "cause", "comment", "action", "owner")},
@@ -57,10 +61,9 @@ def refusal_status(error: UserError) -> int:
 
 def _queue_page(error: str = "") -> str:
     site, filters = current_site(), chosen_filters()
-    conditions, own = filters.conditions(site.config.zone), schema.findings.c
     with site.store.read() as db:
-        pager = Pager.over(review_queue.count(db, *conditions))
-        entries = review_queue.listed(db, *conditions, skip=pager.first, most=pager.last - pager.first)
+        pager = Pager.over(review_queue.count(db, filters))
+        entries = review_queue.listed(db, filters, skip=pager.first, most=pager.last - pager.first)
         return page(
             "queue",
             error=error,
@@ -71,13 +74,13 @@ def _queue_page(error: str = "") -> str:
             ticked=[value.partition(":")[0] for value in request.form.getlist("finding")],
             problems=all_problems(db, site),
             last_run=runs.last_finished(db),
-            open_count=review_queue.count(db, own.state == "open"),
-            urgent_count=review_queue.count(db, own.state == "open", own.urgent.is_(True)),
-            mine_count=review_queue.count(db, own.state == "open", own.assignee == g.account.name),
-            overdue_count=len(overdue(db, site, get_args(Records), site.clock())),
+            open_count=review_queue.count(db, Filters(state="open")),
+            urgent_count=review_queue.count(db, Filters(state="open", urgent=True)),
+            mine_count=review_queue.count(db, Filters(state="open", assignee=g.account.name)),
+            overdue_count=len(overdue(db, site, site.clock())),
             choices={
                 "state": (*STATES, "all"),
-                "area": get_args(Records),
+                "area": list(KINDS),
                 "kind": get_args(Kind),
                 **{name: review_queue.names(db, name) for name in ("scanner", "protocol", "assignee")},
             },
@@ -92,7 +95,7 @@ def queue() -> ResponseReturnValue:
     if request.method != "POST":
         return _queue_page()
     ticked = (value.partition(":") for value in request.form.getlist("finding"))
-    seen = {label[1]: stamp for number, _, stamp in ticked if (label := review_queue.read_label(number))}
+    seen = {label[1]: stamp for number, _, stamp in ticked if (label := read_label(number))}
     try:
         if not seen:
             raise UserError("Tick the findings to review first.")
@@ -106,19 +109,19 @@ def queue() -> ResponseReturnValue:
 
 @routes.get("/findings.csv")
 def download() -> Response:
-    site, text = current_site(), io.StringIO()
+    site = current_site()
     with site.store.read() as db:
-        entries = review_queue.listed(db, *chosen_filters().conditions(site.config.zone))
-    write_csv(finding_table(entries, site.config.zone), text)
+        entries = review_queue.listed(db, chosen_filters())
+    text = csv_text(finding_table(entries, site.config.zone))
     headers = {"Content-Disposition": "attachment; filename=findings.csv"}
-    return Response(text.getvalue().encode("utf-8-sig"), mimetype="text/csv", headers=headers)
+    return Response(text.encode("utf-8-sig"), mimetype="text/csv", headers=headers)
 
 
 @routes.get("/actions")
 def actions() -> str:
     site = current_site()
     with site.store.read() as db:
-        listed = sorted(reviews.actions(db), key=lambda action: -action.done.toordinal() if action.done else -(10**7))
-        late = [item for item in overdue(db, site, get_args(Records), site.clock()) if not item.is_action]
+        listed = sorted(reviews.actions(db), key=lambda action: action.done or date.max, reverse=True)
+        late = [item for item in overdue(db, site, site.clock()) if not item.is_action]
     pager = Pager.over(len(listed))
     return page("actions", actions=listed[pager.rows], pager=pager, late=late[:LATE_SHOWN], late_count=len(late))

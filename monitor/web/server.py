@@ -8,7 +8,7 @@ from typing import Any
 
 from waitress import create_server, wasyncore
 
-from monitor.kinds.steps import log
+from monitor.errors import log
 from monitor.site import Site
 from monitor.store import health
 from monitor.store.database import StoreError

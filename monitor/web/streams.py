@@ -5,7 +5,8 @@ from functools import lru_cache
 from flask import Blueprint, Response, request
 
 from monitor.findings.figures import Section
-from monitor.review.streams import control_charts, list_streams
+from monitor.kinds import kind_named
+from monitor.review.browse import list_streams
 from monitor.store import chain
 from monitor.web.pages import Pager, current_site, page, picture
 
@@ -21,7 +22,7 @@ def _section_at(head: str, area: str, scanner: str, name: str) -> Section:
     """A page and its pictures share one computation, which holds until the archive's head moves."""
     site = current_site()
     with site.store.read() as db:
-        return control_charts(db, site, area, scanner, name)
+        return kind_named(area).control_charts(db, site, scanner, name)
 
 
 def _section() -> Section:
@@ -33,7 +34,7 @@ def _section() -> Section:
 @routes.get("/streams")
 def streams() -> str:
     with current_site().store.read() as db:
-        found = list_streams(db, request.args.get("search", ""))
+        found = list_streams(db, current_site(), request.args.get("search", ""))
     pager = Pager.over(len(found))
     return page("streams", streams=found[pager.rows], pager=pager)
 

@@ -9,7 +9,7 @@ from monitor.committee.report import committee_report, compile_report
 from monitor.errors import UserError
 from monitor.findings.agenda import Topic, agenda
 from monitor.findings.periods import Period
-from monitor.review.action_effects import action_effect
+from monitor.review.finding_page import action_effect
 from monitor.review.submit import Submission, submit
 from tests.archive.site import EDIT_RATIO, MENDED, ODD_PROTOCOLS, PATIENT, command, faults, finding_of
 from tests.sites import Hospital, overdose, parse_mail, text_of

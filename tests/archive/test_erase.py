@@ -12,11 +12,11 @@ from monitor.archive.erase import Request, erase
 from monitor.archive.inspection import write_pack
 from monitor.demo.courses import CourseDesign, write_course
 from monitor.findings.periods import Period
+from monitor.findings.redact import Mentions
 from monitor.plans.control.drift import PlanCharts
 from monitor.plans.model.stream_model import PlanModel
-from monitor.store import findings, models
+from monitor.store import models, queue
 from monitor.store.database import Busy
-from monitor.store.typed_text import Mentions
 from tests.archive.site import PATIENT, command, faults, finding_of, query, tamper
 from tests.servers import execute
 from tests.sites import Hospital, overdose
@@ -78,8 +78,8 @@ def test_nothing_of_an_erased_patient_is_left_in_the_stores_bytes(archived):
         after = store_bytes(site)
         assert [trace for trace in traces if trace in after] == []
         with site.store.read() as db:
-            assert findings.load(db, incident.id) is None
-            assert set(findings.load(db, drift.id).cases).isdisjoint(own["case"])
+            assert queue.load(db, incident.id) is None
+            assert set(queue.load(db, drift.id).cases).isdisjoint(own["case"])
     assert (extent.records, extent.findings) == ({"ct": 2}, 1)
     assert len(archived.scores()) == len(scores) - 2
     assert finding_of(archived, id=incident.id).disposition == "incident"
@@ -91,7 +91,7 @@ def test_nothing_of_an_erased_patient_is_left_in_the_stores_bytes(archived):
 def test_an_erased_scan_leaves_other_patients_charts(archived):
     def other_scans():
         with archived.site() as site, site.store.read() as db:
-            chart = findings.load(db, finding_of(archived, disposition="incident").id).charts[0]
+            chart = queue.load(db, finding_of(archived, disposition="incident").id).charts[0]
         return next(list(zip(s.x, s.y, strict=True)) for s in chart.series if s.role == "context")
 
     point, scores = other_scans()[3], archived.scores()

@@ -9,8 +9,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from monitor.archive import export_tables
 from monitor.reporting import workbook
+from monitor.store import ct_scores
 from tests.archive.site import ODD_PROTOCOLS, PATIENT, command, finding_of, query
 
 PRIVATE = [*PATIENT.values(), "Quillfeather", "rx 77310", "1.2.826.0.1.777", "10:41", "POOR-4471"]
@@ -30,7 +30,7 @@ def text_in(folder):
 
 
 def test_csv_has_every_record_once_in_order_and_names_nobody(archived, tmp_path, monkeypatch):
-    monkeypatch.setattr(export_tables, "EVENTS_AT_ONCE", 300)
+    monkeypatch.setattr(ct_scores, "EVENTS_AT_ONCE", 300)
     assert command(archived, "export", "--out", tmp_path / "out").exit_code == 0
     events, scores = rows_of(tmp_path / "out/ct_scores.csv"), archived.scores()
     assert [(row["case"], float(row["ctdivol_mgy"])) for row in events] == [

@@ -24,7 +24,7 @@ OTHER = {
 
 @contextmanager
 def undone(site, *statements):
-    with site.store.rehearsal():
+    with site.store.dry_run():
         with site.store.write() as db:
             for statement in statements:
                 db.execute(sa.text(statement) if isinstance(statement, str) else statement)
@@ -133,12 +133,12 @@ def test_every_emailed_head_is_accepted_as_it_is_pasted(original):
 
 def test_only_a_head_shows_a_tail_that_was_cleanly_cut(archived):
     heads = emailed_heads(archived)
-    for (file,) in query(archived, "SELECT file FROM reports ORDER BY id DESC LIMIT 2"):
+    last_page = "(SELECT max(id) - 1 FROM reports)"
+    for (file,) in query(archived, f"SELECT file FROM reports WHERE id >= {last_page}"):
         (archived.folder / "archive" / file).unlink()
-        tamper(
-            archived,
-            *(f"DELETE FROM {table} WHERE id = (SELECT max(id) FROM {table})" for table in ("chain", "reports")),
-        )
+    tail = f"id >= (SELECT id FROM chain WHERE subject = 'reports' AND row_id = {last_page})"
+    refits = f"DELETE FROM models WHERE id IN (SELECT row_id FROM chain WHERE subject = 'models' AND {tail})"
+    tamper(archived, refits, f"DELETE FROM chain WHERE {tail}", f"DELETE FROM reports WHERE id >= {last_page}")
     assert faults(archived) == faults(archived, heads[0]) == []
     assert sum("its tail was cut off" in "".join(faults(archived, head)) for head in heads[-3:]) == 1
 

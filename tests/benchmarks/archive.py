@@ -33,7 +33,7 @@ from monitor.findings.queue import DISPOSITIONS
 from monitor.findings.review import CAUSES
 from monitor.rulepacks import RulePacks
 from monitor.site import open_site
-from monitor.store import ct, findings, reviews, runs
+from monitor.store import ct_events, findings, reviews, runs
 
 START, NOW = date(2024, 1, 1), datetime(2026, 1, 1, 7, tzinfo=UTC)
 DECEMBER = Period.month_of(date(2025, 12, 1))
@@ -52,11 +52,11 @@ def fill(site, event_count, finding_count):
     random = np.random.default_rng(0)
     with site.store.write() as db:
         run_id = runs.start(db, NOW)
-        ct.add_events(db, events, screen, source="ris", run_id=run_id, predictors=())
+        ct_events.add_events(db, events, screen, source="ris", run_id=run_id, predictors=())
         dose = events["ctdivol_mgy"].to_numpy()
         scores = pd.DataFrame({name: dose * random.lognormal(0, 0.1, len(dose)) for name in SCORE_NUMBERS})
         scores = scores.assign(version=scores.index + 1, status="modelled", reason="", flags="")
-        ct.add_scores(db, scores, run_id=run_id, model_id=None)
+        ct_events.add_scores(db, scores.assign(adjustments=""), run_id=run_id, model_id=None)
         runs.add_tallies(db, scores.assign(source="ris", history=True, corrected=False), run_id=run_id, records="ct")
         others = Series("points", "context", *random.uniform(1, 99, (2, 100)).round(3).tolist())
         for number, row in enumerate(np.linspace(0, len(events) - 1, finding_count).astype(int).tolist(), 1):

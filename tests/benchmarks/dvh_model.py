@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from monitor.kinds.plans.plan_files import read_plan_files
+from monitor.kinds.plans.worklists import read_plan_files
 from monitor.plans.model.dvh_pca.limits import fit_dvh_model
 from monitor.plans.model.predictor import BAND_SDS
 from monitor.plans.model.voxel_regression.features import sample_plan

@@ -20,8 +20,8 @@ import pydicom
 from scipy import ndimage
 
 from monitor.config.plans import PlanSettings
-from monitor.kinds.plans.plan_files import read_plan_files
 from monitor.kinds.plans.predict import predict
+from monitor.kinds.plans.worklists import read_plan_files
 from monitor.plans.assess import assess
 from monitor.plans.checks.excess import excesses
 from monitor.plans.dvh import dvh_of_samples

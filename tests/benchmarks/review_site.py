@@ -17,10 +17,10 @@ from monitor.config.site import load_config
 from monitor.ct.events import screen
 from monitor.demo.ct_hospital import Design, simulate
 from monitor.findings.finding import Finding
-from monitor.kinds.ct.stored import score_and_refit
-from monitor.kinds.steps import Run
+from monitor.service.run import start
+from monitor.service.scoring import score
 from monitor.site import open_site
-from monitor.store import accounts, ct, findings, models, reports, runs, schema
+from monitor.store import accounts, ct_events, findings, reports, schema
 from monitor.web import streams
 from monitor.web.app import create_app
 from tests.benchmarks.archive import CONFIG, NOW, as_read, fill
@@ -40,13 +40,11 @@ def build(site):
     """The archive benchmark's site, with a real model, one real day, two years of reports and one very long drift."""
     fill(site, EVENTS, FINDINGS)
     day = as_read(simulate(Design(1400, NOW.date() - timedelta(1), 1, scanners=12, protocols=60)).events)
+    run = start(site)
     with site.store.write() as db:
-        run = Run(site, runs.start(db, NOW), NOW)
-        settings = site.config.model_dump_json(include={"timezone", "ct", "plans"})
-        models.save_rules(db, {**run.packs.texts, "settings": settings}, run_id=run.id, at=NOW)
         day = day.assign(key="new " + day["key"], exam_id="new " + day["exam_id"])
-        ct.add_events(db, day, screen, source="ris", run_id=run.id, predictors=())
-    score_and_refit(run)
+        ct_events.add_events(db, day, screen, source="ris", run_id=run.id, predictors=())
+    score(run)
     with site.store.write() as db:
         (scanner, protocol), since = busiest_stream(db), NOW - timedelta(90)
         drift = Finding("long", "ct", "drift", "A drift.", since, since, 2, tuple(range(1, 5001)), scanner, protocol)
@@ -88,9 +86,9 @@ def measure(visitor, name, path):
     for _ in range(REPEATS):
         if name == "busiest stream":
             streams._section_at.cache_clear()
-        start = time.process_time()
+        began = time.process_time()
         assert visitor.get(path).status_code == 200, path
-        times_ms.append(1000 * (time.process_time() - start))
+        times_ms.append(1000 * (time.process_time() - began))
     print(f"{name:36} {median(times_ms):5.0f} CPU ms   first visit {times_ms[0]:5.0f}", flush=True)
 
 
@@ -108,7 +106,7 @@ def main(folder):
         visitor.log_in()
         for name, path in paths.items():
             measure(visitor, name, path)
-        with site.store.rehearsal():
+        with site.store.dry_run():
             with site.store.write() as db:
                 db.execute(schema.findings.update().values(state="open", urgent=schema.findings.c.id % 10 == 0))
             for name in ("queue", "actions", "streams"):

@@ -20,7 +20,7 @@ import pydicom
 import sqlalchemy as sa
 
 from monitor.config.site import Config
-from monitor.kinds.steps import Run
+from monitor.kinds.run import Run
 from monitor.service.ingest import ingest
 from monitor.site import open_site
 from monitor.sources.reading import read_paths

@@ -14,10 +14,11 @@ from monitor.plans.assess import PlanCharts, accept, assess
 from monitor.plans.checks import scoring
 from monitor.plans.control import drift
 from monitor.plans.model.selection import Contest
-from monitor.plans.model.stream_model import PlanModel, fit, forget, stream_of
+from monitor.plans.model.stream_model import PlanModel, fit, forget
 from monitor.plans.profiles import MEAN
 from monitor.plans.records import PlanCase, Target
 from monitor.plans.report.pictures import plain_name
+from monitor.plans.streams import stream_of
 from monitor.plans.validation.compare_models import with_raised_mean
 from monitor.rulepacks import RulePacks
 from monitor.store.packing import pack, unpack

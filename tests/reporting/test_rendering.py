@@ -12,8 +12,8 @@ from monitor.findings.queue import Entry
 from monitor.findings.wording import figure
 from monitor.reporting.charts import png
 from monitor.reporting.digest import Counts, Digest, render_email, render_report
-from monitor.reporting.documents import write_document
-from monitor.reporting.spreadsheets import write_csv
+from monitor.reporting.spreadsheets import csv_text
+from monitor.reporting.templates import write_document
 
 NOW = datetime(2026, 3, 2, tzinfo=UTC)
 SCRIPT = "<script>alert(1)</script> $\\bad{$"
@@ -77,9 +77,8 @@ def test_a_sites_template_replaces_the_shipped_one_and_its_mistakes_are_named(tm
 
 
 def test_formulas_are_guarded_and_negative_numbers_are_not():
-    out = io.StringIO()
-    write_csv(pd.DataFrame({"protocol": ["=1+1", "@x", "a\nb", None], "z": [-1.5, np.nan, 2, 0]}), out)
-    back = pd.read_csv(io.StringIO(out.getvalue()))
+    text = csv_text(pd.DataFrame({"protocol": ["=1+1", "@x", "a\nb", None], "z": [-1.5, np.nan, 2, 0]}))
+    back = pd.read_csv(io.StringIO(text))
     assert back["protocol"].fillna("").tolist() == ["'=1+1", "'@x", "a\nb", ""]
     assert back["z"].iloc[0] == -1.5
 

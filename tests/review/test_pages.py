@@ -10,7 +10,7 @@ import pytest
 from monitor.config.site import load_config
 from monitor.errors import UserError
 from monitor.review.submit import Submission, submit
-from monitor.store import accounts, chain, review_queue, reviews
+from monitor.store import accounts, chain, queue, reviews
 from monitor.web import pages, server
 from monitor.web.app import create_app
 from tests.review.helpers import PASSWORD, Visitor, add_overdoses
@@ -20,7 +20,7 @@ AWKWARD = '=1+1 <script>alert("x")</script>\n/$5 & 50%'
 
 def state(site, number):
     with site.store.read() as db:
-        return review_queue.get(db, number).state
+        return queue.get(db, number).state
 
 
 def crawl(visitor):
@@ -128,7 +128,7 @@ def test_an_archived_report_that_was_edited_is_not_served(site, ann):
 
 
 def test_a_crash_quotes_no_data_on_the_page_or_in_the_log(ann, monkeypatch, caplog, capsys):
-    monkeypatch.setattr(review_queue, "get", lambda *_: int("MRN-URGENT1"))
+    monkeypatch.setattr(queue, "get", lambda *_: int("MRN-URGENT1"))
     answer = ann.get("/findings/1")
     assert (answer.status_code, "unexpected ValueError" in answer.text) == (500, True)
     assert "MRN" not in answer.text + caplog.text + capsys.readouterr().err

@@ -4,16 +4,17 @@ from datetime import date
 import pytest
 
 from monitor.errors import UserError
-from monitor.review.submit import Submission, read_date, read_filters, submit
-from monitor.store import findings, models, review_queue, reviews
+from monitor.findings.periods import read_date
+from monitor.review.submit import Submission, read_filters, submit
+from monitor.store import findings, models, queue, reviews
 from tests.sites import text_of
 
 FIX = Submission("Ann", action="Ring Mrs Secret", owner="ann", due=date(2026, 3, 5))
 
 
-def read(site, reader, *arguments):
+def read(site, reader, *arguments, **options):
     with site.store.read() as db:
-        return reader(db, *arguments)
+        return reader(db, *arguments, **options)
 
 
 def trained_on(site):
@@ -44,19 +45,19 @@ def test_a_correction_is_appended_and_the_last_one_stands(site):
     submit(site, [1], Submission("Ann", "justified", "Clinical Need"))
     submit(site, [1], Submission("Bo", "incident", "Mrs Secret moved"))
     submit(site, [1], Submission("Bo", "incident", comment="Reported."))
-    history = [(one.by, one.disposition, one.listed_cause) for one in read(site, reviews.of_finding, 1)]
+    history = [(one.by, one.disposition, one.listed_cause) for one in read(site, reviews.read, finding_id=1)]
     assert history == [("Ann", "justified", "clinical need"), ("Bo", "incident", "other"), ("Bo", "incident", "other")]
-    assert read(site, review_queue.get, 1).disposition == "incident"
+    assert read(site, queue.get, 1).disposition == "incident"
 
 
 def test_assigning_and_commenting_leave_a_finding_open(site):
     submit(site, [2], Submission("Bo", assignee=" ANN "))
     submit(site, [2], Submission("Bo", comment="Asked.\r\nWaiting."))
-    entry = read(site, review_queue.get, 2)
+    entry = read(site, queue.get, 2)
     assert (entry.state, entry.assignee) == ("open", "Ann")
-    assert read(site, reviews.of_finding, 2)[-1].comment == "Asked.\nWaiting."
+    assert read(site, reviews.read, finding_id=2)[-1].comment == "Asked.\nWaiting."
     submit(site, [2], Submission("Bo", assignee=""))
-    assert read(site, review_queue.get, 2).assignee == ""
+    assert read(site, queue.get, 2).assignee == ""
 
 
 def test_an_action_is_set_postponed_done_and_followed_by_another(site):
@@ -92,7 +93,7 @@ def test_a_mistaken_review_names_its_mistake_and_records_nothing(site, numbers, 
     with pytest.raises(UserError, match=message):
         submit(site, numbers, said)
     assert read(site, reviews.read) == []
-    assert read(site, review_queue.get, 1).state == "open"
+    assert read(site, queue.get, 1).state == "open"
 
 
 def test_a_date_must_put_its_year_first():
@@ -149,5 +150,5 @@ def test_an_assigned_finding_returns_daily_and_an_urgent_one_that_nobody_has_onc
 def test_filters_choose_findings_and_open_ones_come_first(site, typed, numbers):
     submit(site, [2], Submission("Ann", "data-error"))
     submit(site, [3], Submission("Ann", assignee="Ann"))
-    conditions = read_filters(site, typed).conditions(site.config.zone)
-    assert [entry.id for entry in read(site, review_queue.listed, *conditions)] == numbers
+    filters = read_filters(site, typed)
+    assert [entry.id for entry in read(site, queue.listed, filters)] == numbers

@@ -8,11 +8,13 @@ import sqlalchemy as sa
 
 from monitor.archive.erase import Request, erase
 from monitor.errors import UserError
+from monitor.kinds import kind_named
+from monitor.review.browse import list_streams
+from monitor.review.case_page import versions_of
 from monitor.review.documents import finding_document
-from monitor.review.reproduce import replay
-from monitor.review.streams import control_charts, list_streams
+from monitor.review.reproduce import reproduce
 from monitor.review.submit import Submission, submit
-from monitor.store import findings, models, review_records, schema
+from monitor.store import models, queue, schema
 from tests.sites import PLAN_SOURCE, Hospital, clean_events, overdose
 
 
@@ -68,9 +70,41 @@ def test_scores_of_a_first_fit_and_of_later_runs_are_reproduced(running):
     running.run()
     with running.site() as site, site.store.read() as db:
         last = db.scalar(sa.select(sa.func.max(schema.cases.c.id)))
-        versions = review_records.versions(db, [*range(1, last, 150), *range(last - 5, last)])
+        versions = versions_of(db, [*range(1, last, 150), *range(last - 5, last)])
         assert {version.run_id for version in versions} == {1, 2}
-        assert [replay(db, site, version).differences.rows for version in versions] == [()] * len(versions)
+        assert [reproduce(db, version).differences.rows for version in versions] == [()] * len(versions)
+
+
+@pytest.mark.parametrize(
+    ("ratio", "changes", "said"),
+    [
+        (0.4, {}, "a fixed tube current"),
+        (4, {}, "new on this scanner"),
+        (1, {"protocol": "Chest routine", "kvp": 140}, "usual"),
+    ],
+    ids=["a new protocol at a near-constant dose", "at four times the dose", "a setting that has become usual"],
+)
+def test_scores_that_their_run_adjusted_are_reproduced_and_explained(flagged, command, ratio, changes, said):
+    for number in range(12):
+        event = overdose(f"NEW{number}", flagged.now - timedelta(minutes=60 - number), ratio * (1 + number / 1000))
+        flagged.add(event.assign(**{"protocol": "Chest new", **changes}))
+    flagged.run()
+    scores = flagged.scores().query("event_id.str.startswith('NEW')")
+    shown = [command("show", f"C-{case}") for case in scores["case"]]
+    assert [(one.exit_code, "Reproduced from" in one.output) for one in shown] == [(0, True)] * 12
+    assert scores["adjustments"].iloc[-1] and said in shown[-1].output
+    assert scores["expected_mgy"].max() == pytest.approx(
+        scores["expected_mgy"].min()
+    )  # the model's, for equal patients
+
+    with flagged.site() as site, site.store.write() as db:  # as format 0001 had them
+        db.execute(schema.ct_scores.update().values(adjustments=None))
+        reason = "new or rare on this scanner: borrows from similar protocols and scanners"
+        db.execute(
+            schema.ct_scores.update().where(schema.ct_scores.c.reason.startswith("new on")).values(reason=reason)
+        )
+    earlier = command("show", f"C-{scores['case'].iloc[-1]}")
+    assert earlier.exit_code == 0 and "did not record how its run adjusted" in earlier.output
 
 
 def test_history_from_before_the_training_window_is_reproduced(hospital):
@@ -92,16 +126,16 @@ def test_a_plans_score_is_reproduced_after_its_files_and_its_model_are_gone(tmp_
     for file in tmp_path.glob("plans/*/*.dcm"):
         file.unlink()
     with hospital.site() as site, site.store.read() as db:
-        versions = review_records.versions(db, [1, 15])
-        assert models.in_force(db, "plans")[list_streams(db)[0].name].id != versions[1].model_id
-        assert [replay(db, site, version).agrees for version in versions] == [True, True]
-        assert "POOR" in repr(finding_document(db, site, findings.entries(db)[-1].id, every=False)[0])
+        versions = versions_of(db, [1, 15])
+        assert models.in_force(db, "plans")[list_streams(db, site)[0].name].id != versions[1].model_id
+        assert [reproduce(db, version).differences.rows for version in versions] == [(), ()]
+        assert "POOR" in repr(finding_document(db, site, queue.entries(db)[-1].id, every=False)[0])
 
     with hospital.site() as site:
         erase(site, Request(patient_id="MRN-P3"), by="Ann")
         with site.store.write() as db:
             altered = replace(versions[1], scores=[row | {"z": 0.0} for row in versions[1].scores])
-            assert "An erasure has since" in replay(db, site, altered).sentence
+            assert "An erasure has since" in reproduce(db, altered).sentence
 
 
 @pytest.mark.parametrize(("disposition", "moves"), [("justified", True), ("improve", False)])
@@ -114,7 +148,7 @@ def test_accepting_a_drift_moves_its_baseline(flagged, site, disposition, moves)
     submit(site, [drift.id], Submission("Ann", disposition))
     flagged.run()
     with site.store.read() as db:
-        individuals = control_charts(db, site, "ct", "ct1", "chest routine").charts[2]
+        individuals = kind_named("ct").control_charts(db, site, "ct1", "chest routine").charts[2]
         [each_exam] = (series.y for series in individuals.series if series.role == "context")
         assert not any(one.agrees is False for one in finding_document(db, site, drift.id, every=False)[1])
     assert (abs(sum(each_exam[-20:]) / 20) < 1) == moves
@@ -124,8 +158,8 @@ def test_events_without_a_protocol_are_charted_by_region(hospital):
     hospital.sql("UPDATE ct_events SET protocol = NULL")
     hospital.run()
     with hospital.site() as site, site.store.read() as db:
-        assert [stream.name for stream in list_streams(db)] == sorted(set(clean_events()["region"]))
-        assert control_charts(db, site, "ct", "CT1", "Chest").charts
+        assert [stream.name for stream in list_streams(db, site)] == sorted(set(clean_events()["region"]))
+        assert kind_named("ct").control_charts(db, site, "CT1", "Chest").charts
 
 
 def test_the_command_line_has_the_sites_other_pages(command, tmp_path):

@@ -8,7 +8,9 @@ import pandas as pd
 from pydicom import Dataset, FileMetaDataset, dcmwrite
 from pydicom.uid import ExplicitVRLittleEndian, XRayRadiationDoseSRStorage
 
+from monitor.config.site import Config
 from monitor.config.sources import Source
+from monitor.kinds import kind_named
 from monitor.rulepacks import RulePacks
 from monitor.sources.reading import read, read_paths
 
@@ -26,7 +28,10 @@ class Feed:
 
     def run(self, full=False):
         self.notes, self.delivered = [], []
-        for batch in read(self.source, self.mark, zone=LONDON, full=full, packs=self.packs, predictors=self.predictors):
+        kind = kind_named(self.source.records)
+        config = Config(timezone=LONDON.key, ct={"predictors": self.predictors}, sources=[self.source])
+        reading = kind.reading(self.source, config)
+        for batch in read(self.source, self.mark, reading, kind.read_path, full=full, packs=self.packs):
             self.mark = json.loads(json.dumps(batch.mark))
             self.notes += batch.notes
             self.delivered.append(batch.rows)

@@ -1,13 +1,18 @@
 import shutil
 import sys
+from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
+from monitor.config.site import load_config
 from monitor.errors import UserError
-from monitor.store import upgrade
+from monitor.store import reports, runs, upgrade
+from monitor.store.database import Store
+from monitor.store.database import store_url as url_of
 from monitor.store.schema import metadata
 from tests.sites import Hospital, dosewarden
 
@@ -51,6 +56,19 @@ def test_a_migration_that_fails_changes_nothing(running, monkeypatch):
             running.run()
     with running.site() as site, site.store.read() as db:
         assert compare_metadata(MigrationContext.configure(db), metadata) == []
+
+
+def test_the_months_that_the_first_format_mailed_are_not_mailed_again(tmp_path, store_url):
+    hospital = Hospital(tmp_path, store_url=store_url)
+    hospital.scan_until_now()
+    with closing(Store(url_of(load_config(hospital.config)))) as store, store.write() as db:
+        upgrade.migrate(db, "0001")
+        runs.start(db, datetime(2025, 12, 20, tzinfo=UTC))
+        for month, suffix in (("December 2025", ".eml"), ("January 2026", ".eml"), ("February 2026", ".html")):
+            title = f"St May 2020: Dose committee report, {month}"
+            reports.add(db, b"sent", suffix, audience="committee", title=title, at=hospital.now, run_id=1)
+    subjects = [message["Subject"] for _ in range(2) for message in hospital.run()]
+    assert [subject for subject in subjects if "committee" in subject] == ["Dose committee report, February 2026"]
 
 
 def test_a_store_from_a_newer_release_is_refused(running):

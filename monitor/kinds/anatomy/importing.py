@@ -1,7 +1,6 @@
 """From a row's files to what is kept of its fraction. It runs in workers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from monitor.anatomy.records import FractionRecord, Organs, make_record, watch_s
 from monitor.errors import Rejected
 from monitor.geometry.grid import Grid
 from monitor.geometry.scanlines import Region, mask_on
+from monitor.kinds.importing import Imported
 from monitor.plans.intake.names import match_names
 from monitor.plans.intake.structures import Structure
 from monitor.rulepacks import RulePacks
@@ -19,7 +19,6 @@ from monitor.sources.deformations import read_field, read_patient
 from monitor.sources.deformations.dicom import frame_digest
 from monitor.sources.deformations.itk import is_itk
 from monitor.sources.dicom_rt import read_structures
-from monitor.store.packing import pack
 
 # The margin is drawn around the first of these that there is.
 TARGET_ORDER = ("CTV", "Prostate", "GTV", "ITV", "PTV")
@@ -27,20 +26,12 @@ MAX_FRACTION_NUMBER = 999
 MAX_UNNAMED_MM = 200  # anything longer, under an unknown name, is more likely a couch or an outline
 
 
-@dataclass(frozen=True)
-class PackedFraction:
-    body: bytes
-    stream: str
-    patient_id: str
-    patient_name: str
-
-
-def extract_fraction(listing: Mapping[str, Any], packs: RulePacks) -> PackedFraction:
+def extract_fraction(listing: Mapping[str, Any], packs: RulePacks) -> Imported[FractionRecord]:
     organs = read_organs(Path(listing["structures"]), packs) if listing.get("structures") else None
     record = import_fraction(listing, organs)
     dicom = listing.get("structures") if is_itk(Path(listing["path"])) else listing["path"]
     patient_id, patient_name = read_patient(Path(dicom)) if dicom else ("", "")
-    return PackedFraction(pack(record), digest(listing["course_id"]), patient_id, patient_name)
+    return Imported(record, digest(listing["course_id"]), patient_id, patient_name)
 
 
 def import_fraction(listing: Mapping[str, Any], organs: Organs | None) -> FractionRecord:

@@ -7,15 +7,17 @@ from typing import Any
 import pandas as pd
 
 from monitor.config.ct import CtSettings
+from monitor.config.site import Config
 from monitor.ct.validation import paper_methods as paper
 from monitor.ct.validation.report import validate
-from monitor.errors import UserError
 from monitor.findings.figures import Table
-from monitor.kinds.ct.given import for_models, numbered
+from monitor.kinds.ct.worklists import for_models, numbered, training_window
+from monitor.kinds.given import nothing_found
 from monitor.progress import Progress, no_progress
-from monitor.reporting.documents import write_document
 from monitor.reporting.spreadsheets import write_csv
+from monitor.reporting.templates import write_document
 from monitor.rulepacks import RulePacks
+from monitor.site import open_site
 from monitor.sources.reading import read_paths
 
 REPORT, DETECTION = "ct_validation.html", "ct_detection.csv"
@@ -24,9 +26,13 @@ REPORT, DETECTION = "ct_validation.html", "ct_detection.csv"
 def read_events(paths: Sequence[Path], **layout: Any) -> pd.DataFrame:
     found = read_paths(paths, **layout)
     if found.events.empty:
-        reasons = [f"{skipped.path}: {skipped.reason}" for skipped in found.skipped[:10]]
-        raise UserError("\n".join(["There is no CT event to validate on.", *reasons]))
+        raise nothing_found(found, "There is no CT event to validate on.")
     return for_models(numbered(found.events, 1))
+
+
+def ct_history(config: Config) -> pd.DataFrame:
+    with open_site(config) as site, site.store.read() as db:
+        return training_window(db, site)
 
 
 def validate_ct(

@@ -60,8 +60,8 @@ def read_complexities(paths: Sequence[Path], prescription_gy: float | None) -> I
         raise UserError("No RT Plan file was found. Complexity is read from the plan's beams.")
     names = [header.label or header.file.path.name for header in headers]
     counts = Counter(names)
-    names = [f"{name} ({h.file.path})" if counts[name] > 1 else name for name, h in zip(names, headers, strict=True)]
-    for name, header in zip(names, headers, strict=True):
+    for label, header in zip(names, headers, strict=True):
+        name = f"{label} ({header.file.path})" if counts[label] > 1 else label
         try:
             if header.damage:
                 raise Rejected(header.damage)

@@ -1,49 +1,43 @@
 """Reads one plan's DICOM-RT files into what the store keeps."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import pandas as pd
 
 from monitor.errors import Incomplete, Rejected
+from monitor.kinds.importing import Imported, Listing
 from monitor.plans.intake.extract import Given, extract
 from monitor.plans.intake.prescription import MAX_PRESCRIPTION_GY
 from monitor.plans.records import PlanRecord
+from monitor.plans.streams import stream_of
 from monitor.rulepacks import RulePacks
 from monitor.sources.dicom_rt import locate
 from monitor.sources.dicom_rt.loading import load, load_delivery
 
-MAX_FRACTIONS = 100
+MAX_FRACTIONS = 100  # the longest hyperfractionated courses have about 70
 
 
-@dataclass(frozen=True)
-class ImportedPlan:
-    record: PlanRecord
-    patient_id: str
-    patient_name: str
-
-
-def import_plan(row: Mapping[str, Any], packs: RulePacks, *, need_dose: bool = True) -> ImportedPlan:
+def import_plan(listing: Listing, packs: RulePacks, *, need_dose: bool = True) -> Imported[PlanRecord]:
     """Raises Rejected, or Incomplete when trying again later may help."""
-    given = _given(row)
-    files = locate(row)
+    given = _given(listing)
+    files = locate(listing)
     delivery = load_delivery(files)
     loaded = load(files, with_dose=need_dose or bool(files.doses), prescription_gy=given.prescription_gy)
     if files.unverified_beams:
         raise Incomplete("The doses are per beam, and without the plan file a missing beam would go unseen.")
     record = extract(loaded.structure_set, loaded.dose, delivery, given, packs)
     record = replace(record, notes=loaded.notes + record.notes)
-    return ImportedPlan(record, files.headers[0].patient_id, files.headers[0].patient_name)
+    return Imported(record, stream_of(record), files.headers[0].patient_id, files.headers[0].patient_name)
 
 
-def _given(row: Mapping[str, Any]) -> Given:
+def _given(row: Listing) -> Given:
     site, technique, dose, fractions = (
         "" if pd.isna(row.get(field)) else str(row[field]).strip()
         for field in ("site", "technique", "prescription_gy", "fractions")
     )
-    dose_gy, count = _number(dose), _number(fractions)
+    dose_gy = _number(dose)
+    count = _number(fractions)
     if not 0 <= dose_gy <= MAX_PRESCRIPTION_GY:
         raise Rejected(
             f"prescription_gy is not a dose of up to {MAX_PRESCRIPTION_GY} Gy. If it is in cGy, divide by 100."

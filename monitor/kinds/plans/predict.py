@@ -12,10 +12,13 @@ from monitor.config.plans import PlanSettings
 from monitor.errors import Rejected, UserError
 from monitor.findings.figures import Document, Section, Table
 from monitor.findings.finding import case_label
-from monitor.kinds.plans.given import fit_streams, named_scores
+from monitor.kinds.lifecycle import InMemory
 from monitor.kinds.plans.importing import import_plan
-from monitor.kinds.plans.plan_files import read_plan_files
-from monitor.plans.checks.scoring import Scored, score, score_table
+from monitor.kinds.plans.kind import KIND
+from monitor.kinds.plans.worklists import GivenPlans, PlanFiles, read_plan_files
+from monitor.kinds.record_kind import Rules
+from monitor.plans.checks.base import Scored
+from monitor.plans.checks.scoring import score, score_table
 from monitor.plans.model.achievable import achievable_dose_gy, as_planned_in
 from monitor.plans.model.stream_model import PlanModel
 from monitor.plans.profiles import CURVE, METRICS, ORGAN_METRICS, PERCENTS
@@ -23,8 +26,8 @@ from monitor.plans.report.finding import ASSUMED_BEAMS, organ_table
 from monitor.plans.report.pictures import dvh_chart
 from monitor.plans.streams import by_stream, stream_of
 from monitor.progress import Progress, no_progress
-from monitor.reporting.documents import write_document
-from monitor.reporting.spreadsheets import write_csv
+from monitor.reporting.spreadsheets import with_case_labels, write_csv
+from monitor.reporting.templates import write_document
 from monitor.rulepacks import RulePacks
 from monitor.sources.dicom_rt import locate, write_dose
 
@@ -49,7 +52,8 @@ def predict(
     rules: Path | None = None,
     progress: Progress = no_progress,
 ) -> Predicted:
-    packs, settings = RulePacks.load(rules), PlanSettings(model="network")
+    packs = RulePacks.load(rules)
+    settings = PlanSettings(model="network")
     given = read_plan_files(paths, packs, progress, need_dose=False)
     if given.rows.empty:
         raise UserError("There is no DICOM-RT structure set to predict for.")
@@ -60,7 +64,8 @@ def predict(
     if not usable:
         found = [f"{stream}: {len(plans)}" for stream, plans in streams.items()]
         raise UserError("\n".join([f"The baseline needs {settings.min_plans} like plans with a dose.", *found]))
-    rows, plans = given.rows.set_index("case", drop=False), []
+    rows = given.rows.set_index("case", drop=False)
+    plans = []
     for plan in given.cases:
         record = plan.record
         if prescription_gy:
@@ -69,18 +74,20 @@ def predict(
         plans.append(replace(plan, record=as_planned_in(record, usable)))
     needed = {stream_of(plan.record) for plan in plans}
     training = [plan for stream in usable if stream in needed for plan in usable[stream]]
-    models, counts, failed = fit_streams(training, settings, progress)
+    worklist = GivenPlans(given, training)
+    lifecycle = InMemory(KIND, worklist, Rules(settings, packs), progress)
+    lifecycle.first_fit()
 
     out.mkdir(parents=True, exist_ok=True)
     results = []
     with progress("Predicting", len(plans)) as advance:
         for plan in sorted(plans, key=lambda plan: plan.case):
-            scored = score(plan, models, counts, settings, packs)
-            results.append(_write_dose(scored, models, rows.loc[plan.case].to_dict(), out))
+            scored = score(plan, lifecycle.models, worklist.stream_sizes, settings, packs)
+            results.append(_write_dose(scored, lifecycle.models, rows.loc[plan.case].to_dict(), out))
             advance(1)
-    scores = _write_tables(results, given.rows, out)
+    scores = _write_tables(results, given, out)
     missed = scores[scores["status"] != "modelled"].drop_duplicates("case")
-    problems = (*failed, *(f"{row.case} ({row.plan_id}): {row.reason}" for row in missed.itertuples()))
+    problems = (*lifecycle.problems, *(f"{row.case} ({row.plan_id}): {row.reason}" for row in missed.itertuples()))
     _write_report(results, rows["plan_id"].to_dict(), problems, out)
     return Predicted(sum(not scored.reason for scored in results), problems)
 
@@ -104,22 +111,18 @@ def _write_dose(scored: Scored, models: Mapping[str, PlanModel], row: Mapping[st
     return scored
 
 
-def _write_tables(results: Sequence[Scored], rows: pd.DataFrame, out: Path) -> pd.DataFrame:
-    def labelled(table: pd.DataFrame) -> pd.DataFrame:
-        return table.assign(case=[case_label(case) for case in table["case"].tolist()])
-
-    scores = named_scores(rows, score_table(results))
+def _write_tables(results: Sequence[Scored], given: PlanFiles, out: Path) -> pd.DataFrame:
+    scores = given.with_scores(score_table(results))
     files = scores["case"].map(_dose_file).where(scores["status"] == "modelled", "")
-    scores = labelled(scores.assign(dose_file=files))
+    scores = with_case_labels(scores.assign(dose_file=files))
     write_csv(scores, out / "plan_scores.csv")
     for name, columns, lines in (
         ("dvhs.csv", ["volume_percent", "expected_gy", "low_gy", "high_gy"], _dvh_rows),
         ("objectives.csv", ["metric", "aim_gy", "at_most_gy"], _objective_rows),
     ):
-        table = pd.DataFrame(
-            [row for scored in results for row in lines(scored)], columns=["case", "structure", *columns]
-        )
-        write_csv(labelled(rows[["plan_id", "patient_id", "case"]].merge(table.round(2))), out / name)
+        rows = [row for scored in results for row in lines(scored)]
+        table = pd.DataFrame(rows, columns=["case", "structure", *columns]).round(2)
+        write_csv(with_case_labels(given.rows[["plan_id", "patient_id", "case"]].merge(table)), out / name)
     return scores
 
 
@@ -139,15 +142,18 @@ def _objective_rows(scored: Scored) -> Iterator[tuple[Any, ...]]:
 
 
 def _write_report(results: Sequence[Scored], names: Mapping[int, str], problems: Sequence[str], out: Path) -> None:
-    sections = [Section("Not predicted", tables=(Table(("Why",), tuple((text,) for text in problems)),))] * bool(
-        problems
-    )
+    reasons = Table(("Why",), tuple((text,) for text in problems))
+    sections = [Section("Not predicted", tables=(reasons,))] if problems else []
     for number, scored in enumerate(scored for scored in results if not scored.reason):
         case, record, expectation = scored.plan.case, scored.plan.record, scored.expectation
         assert expectation
         levels = ", ".join(f"{target.name} {target.dose_gy:g} Gy" for target in record.targets)
         text = [f"Targets: {levels}. Learnt from: {scored.stream}. The dose is in {_dose_file(case)}."]
-        text += [UNUSUAL] * expectation.unusual + [ASSUMED_BEAMS] * (not record.beam_directions) + list(record.notes)
+        if expectation.unusual:
+            text.append(UNUSUAL)
+        if not record.beam_directions:
+            text.append(ASSUMED_BEAMS)
+        text += record.notes
         if unknown := sorted(set(record.organs) - set(expectation.organs)):
             text.append(f"Too few baseline plans have these to predict them: {', '.join(unknown)}.")
         organs = expectation.organs.items() if number < CHARTED_SETS else ()

@@ -5,16 +5,19 @@ from datetime import date
 from pathlib import Path
 
 from monitor.config.plans import PlanSettings
+from monitor.config.site import Config
 from monitor.errors import FitError, UserError
 from monitor.findings.figures import Document, Section, Table
-from monitor.kinds.plans.plan_files import read_plan_files
+from monitor.kinds.plans.kind import KIND
+from monitor.kinds.plans.worklists import read_plan_files, training_plans
 from monitor.plans.records import PlanCase
 from monitor.plans.streams import by_stream
 from monitor.plans.validation.compare_models import validate_stream
 from monitor.plans.validation.papers import paper_sections
 from monitor.progress import Progress, no_progress
-from monitor.reporting.documents import write_document
+from monitor.reporting.templates import write_document
 from monitor.rulepacks import RulePacks
+from monitor.site import open_site
 
 REPORT = "plan_validation.html"
 
@@ -26,11 +29,22 @@ def read_streams(paths: Sequence[Path], packs: RulePacks, progress: Progress) ->
     return streams, len(files.rows) - sum(map(len, streams.values()))
 
 
+def plan_history(config: Config) -> dict[str, list[PlanCase]]:
+    """Each of a site's streams with its training plans, oldest first."""
+    with open_site(config) as site:
+        with site.store.read() as db:
+            streams = training_plans(db, config.plans)
+        return {stream: KIND.load_cases(site, plans) for stream, plans in streams.items()}
+
+
 def validate_plans(
     streams: Mapping[str, Sequence[PlanCase]], out: Path, settings: PlanSettings, progress: Progress = no_progress
 ) -> list[Table]:
     """Write the report. Return each stream's comparison of models, and the streams left out."""
-    sections, summary, validated, left_out = [], [], {}, []
+    sections: list[Section] = []
+    summary: list[Table] = []
+    validated = {}
+    left_out = []
     for stream, plans in streams.items():
         window = plans[-settings.window_plans :]
         if len(window) < settings.min_plans:

@@ -1,0 +1,158 @@
+"""Radiotherapy plans as a kind of record."""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import Connection
+
+from monitor.config.plans import PlanSettings
+from monitor.config.sources import Source
+from monitor.findings.assessment import Assessment
+from monitor.findings.figures import Cell, Section, Table, field_table
+from monitor.findings.wording import figure
+from monitor.kinds.documents import DocumentBatch, DocumentKind
+from monitor.kinds.given import unusable_baseline
+from monitor.kinds.plans.importing import import_plan
+from monitor.kinds.plans.streams import action_effect, committee_part
+from monitor.kinds.plans.survey import survey_plans
+from monitor.kinds.plans.worklists import GivenPlans, WaitingPlans, read_plan_files
+from monitor.kinds.record_kind import Rules
+from monitor.kinds.run import Run
+from monitor.plans.assess import assess
+from monitor.plans.checks.constraints import constraint_packs
+from monitor.plans.checks.scoring import checks
+from monitor.plans.control import drift
+from monitor.plans.control.drift import PlanCharts
+from monitor.plans.intake.names import name_pack
+from monitor.plans.intake.sites import site_pack
+from monitor.plans.model import stream_model
+from monitor.plans.model.stream_model import PlanModel
+from monitor.plans.records import PlanCase, PlanRecord
+from monitor.plans.report.daily import control_charts
+from monitor.plans.streams import stream_of
+from monitor.progress import Progress
+from monitor.rulepacks import RulePacks
+from monitor.site import Site
+from monitor.sources.batch import Batch, Mark
+from monitor.sources.columns.convert import Reading
+from monitor.sources.columns.schemas import PLANS
+from monitor.sources.dicom_rt import list_plans
+from monitor.store import documents
+from monitor.store import models as model_store
+from monitor.store.cases import Version
+from monitor.store.tombstone import Tombstone
+
+FACTS = ("site", "technique", "machine", "course", "prescription_gy", "prescription_source", "fractions")
+
+
+class Plans(DocumentKind):
+    name = "plans"
+    schema = PLANS
+    time_field = "finished_at"
+    identifiers: Mapping[str, str] = {"plan_id": "Plan", "path": "Files"}
+    scores_table = "plan_scores"
+    settings_type = PlanSettings
+    record_type = PlanRecord
+    case_type = PlanCase
+    model_type = PlanModel
+    charts_type = PlanCharts
+    recipe = 1
+    all_streams = "Plans"
+    effect_window = timedelta(days=365)
+
+    extract = staticmethod(import_plan)
+    stream_of_record = staticmethod(stream_of)
+    survey = staticmethod(survey_plans)
+    accept = staticmethod(drift.accept)
+    action_effect = staticmethod(action_effect)
+    committee_part = staticmethod(committee_part)
+
+    def check_packs(self, packs: RulePacks) -> None:
+        for read_pack in (name_pack, site_pack, constraint_packs):
+            read_pack(packs)
+
+    def list_folder(self, source: Source, reached: Mark, reading: Reading, *, full: bool) -> Batch:
+        assert source.path and reading.zone
+        memory = deepcopy(reached)  # also on a full read: it ties a re-exported plan to its first version
+        rows = list_plans(
+            [source.path], approved_only=source.approved_only, zone=reading.zone, memory=memory, full=full
+        )
+        return Batch(rows, memory)
+
+    def waiting(self, run: Run) -> WaitingPlans:
+        return WaitingPlans(self, run)
+
+    def given(
+        self,
+        found: Any,
+        baseline: Any,
+        until: datetime | None,
+        *,
+        first_case: int,
+        packs: RulePacks,
+        progress: Progress,
+    ) -> GivenPlans:
+        files = read_plan_files(found, packs, progress, first_case=first_case)
+        if baseline is None:
+            training = [plan for plan in files.cases if until is None or plan.finished_at < until]
+        else:
+            training = read_plan_files(baseline, packs, progress, first_case=first_case + len(files.rows)).cases
+        if not training and (until or baseline is not None):
+            raise unusable_baseline("plan")
+        return GivenPlans(files, training, until)
+
+    def fit(self, records: Sequence[PlanCase], previous: PlanModel | None, rules: Rules) -> PlanModel | None:
+        return stream_model.fit(records, rules.settings, previous)
+
+    def assess(
+        self, batch: DocumentBatch, models: Mapping[str, Any], charts: Any, rules: Rules
+    ) -> tuple[Assessment, PlanCharts]:
+        sizes = batch.stream_sizes
+        return assess(
+            batch.records,
+            models,
+            sizes,
+            charts,
+            news_since=batch.news_since,
+            settings=rules.settings,
+            packs=rules.packs,
+        )
+
+    def flags(self) -> list[str]:
+        return [check.flag for check in checks()]
+
+    def tables(self, db: Connection, version: Version, rules: Rules) -> Sequence[Table]:
+        if not version.scores:
+            return []
+        record = documents.load_extract(db, version.id, PlanRecord)
+        facts: dict[str, Cell] = {name: getattr(record, name) for name in FACTS}
+        facts |= {f"{target.name} dose_gy": target.dose_gy for target in record.targets}
+        facts |= {**record.complexity, "notes": " ".join(record.notes), "unmatched names": ", ".join(record.unmatched)}
+        dvhs = tuple((name, dvh.volume_cc, dvh.mean_gy, dvh.max_gy) for name, dvh in record.dvhs.items())
+        structures = Table(("Structure", "Volume, cc", "Mean, Gy", "Max, Gy"), dvhs, "Structures")
+        return [field_table(facts, "Inputs"), structures, *super().tables(db, version, rules)]
+
+    def gist(self, score: Mapping[str, Any]) -> str:
+        return f"{score['structure']} {score['metric']}, expected {figure(score['expected'])}, z {figure(score['z'])}"
+
+    def streams(self, db: Connection) -> list[tuple[str, str, datetime]]:
+        return [("", stream, at) for stream, at in documents.newest_by_stream(db, self.name).items() if stream]
+
+    def control_charts(self, db: Connection, site: Site, scanner: str, name: str) -> Section:
+        return control_charts(model_store.load_charts(db, self.name, self.recipe, PlanCharts) or PlanCharts({}), name)
+
+    def forget(self, db: Connection, case_ids: Sequence[int], tombstone: Tombstone) -> None:
+        """One of another recipe cannot be opened, and is of no more use, so it is emptied."""
+        for version in model_store.saved_since(db, self.name, documents.first_arrival(db, case_ids)):
+            if version.recipe != self.recipe:
+                tombstone.rewrite_model(version.id, None)
+                continue
+            stored: Any = model_store.load(db, version.id, PlanModel if version.role == "model" else PlanCharts)
+            forget: Any = stream_model.forget if version.role == "model" else drift.forget
+            if (rest := forget(stored, set(case_ids))) is not stored:
+                tombstone.rewrite_model(version.id, rest)
+
+
+KIND = Plans()
