@@ -26,7 +26,7 @@ from monitor.ct.report.exam_findings import exam_cause, exam_findings
 from monitor.ct.report.limit_findings import limit_findings
 from monitor.ct.report.standing_findings import peer_finding, silence_finding
 from monitor.ct.size import patient_sizes
-from monitor.ct.streams import sort_into_streams
+from monitor.ct.streams import sort_into_streams, with_traits
 from monitor.findings.assessment import Assessment
 from monitor.findings.finding import Finding
 from monitor.rulepacks import RulePacks
@@ -117,7 +117,7 @@ def rescore(
     scans = sort_into_streams(events, packs)
     stored = from_texts(events.get("adjustments", ()))
     if "adjustments" in events:
-        scans = adjustments.restore_stream_traits(scans, stored, packs)
+        scans = with_traits(scans, stored, packs)
     evidence = gather(scans, patient_sizes(scans), model, scans.mask("trainable") & learnt, settings, packs)
     return score_table(adjust(score(evidence), stored), model)
 

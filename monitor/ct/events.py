@@ -73,7 +73,7 @@ def screen(events: pd.DataFrame) -> pd.DataFrame:
         (events["acquired_at"].isna(), "rejected", "no time"),
         (localiser, "excluded", "localiser"),
         (test_patient, "excluded", "test patient or quality control scan"),
-        ((ctdivol < 0) | (dlp < 0) & ~(ctdivol > 0), "rejected", "negative dose"),
+        ((ctdivol < 0) | ((dlp < 0) & ~(ctdivol > 0)), "rejected", "negative dose"),
         ((ctdivol > MAX_CTDIVOL_MGY) | (dlp > MAX_DLP_MGYCM), "rejected", "impossibly large dose"),
         (ctdivol.isna() & dlp.isna(), "rejected", "no dose: neither CTDIvol nor DLP"),
         (~(ctdivol > 0) & ~(dlp > 0), "rejected", "zero dose"),

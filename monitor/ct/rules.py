@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from functools import lru_cache
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, model_validator
@@ -23,6 +24,7 @@ def _compiles(pattern: str) -> str:
 Pattern = Annotated[str, AfterValidator(_compiles)]
 
 
+@lru_cache(maxsize=2**14)
 def found(pattern: str, text: str) -> bool:
     """Scanners join words with underscores, which a pattern's word boundary would not see."""
     return any(re.search(pattern, form, re.IGNORECASE) for form in {text, text.replace("_", " ")})
@@ -42,6 +44,15 @@ class Notification(Settings):
     phantom_cm: Literal[16, 32] | None = None
     under_years: PositiveFloat | None = None
     stationary: bool = False  # whether it also covers scans without table movement, such as bolus tracking
+
+    def covers(self, protocol: str, part: str, acquisition_type: str, phantom_cm: int) -> bool:
+        return (
+            self.part in (None, part)
+            and self.acquisition_type in (None, acquisition_type)
+            and (self.stationary or acquisition_type != "stationary")
+            and (not self.phantom_cm or phantom_cm in (0, self.phantom_cm))
+            and found(self.protocol, protocol)
+        )
 
 
 class Limits(Settings):

@@ -62,39 +62,44 @@ class Sizes:
 def measurements(scans: Scans) -> dict[str, np.ndarray]:
     """A value that no patient could have counts as not recorded."""
     ranges = {"diameter_cm": (4, 80), "weight_kg": (0.3, 450), "height_cm": (25, 240)}
-    values = {name: scans.numbers(name) for name in ranges}
-    kept = {
-        name: np.where((values[name] >= lo) & (values[name] <= hi), values[name], np.nan)
-        for name, (lo, hi) in ranges.items()
-    }
+    kept = {}
+    for name, (least, most) in ranges.items():
+        values = scans.numbers(name)
+        kept[name] = np.where((values >= least) & (values <= most), values, np.nan)
     return kept | {"age_years": age_years(scans.events)}
 
 
 def patient_sizes(scans: Scans) -> Sizes:
     diameter, weight, height, age = measurements(scans).values()
     band = scans.streams["band"].map(AGE_BANDS.index).to_numpy(np.int8)[scans.stream]
-    head = (scans.streams["part"] == "head").to_numpy()[scans.stream]
-    height = np.where(np.abs(np.log(height / _HEIGHT_CM[band])) < 0.4, height / _HEIGHT_CM[band], np.nan)
+    head = scans.in_streams("part", "head")
+    # From here on, height and weight are relative to the middling patient's.
+    height, weight = height / _HEIGHT_CM[band], weight / _WEIGHT_KG[band]
+    height[np.abs(np.log(height)) >= 0.4] = np.nan  # off by half, and so mistyped
     measure = np.select([diameter > 0, weight * height > 0, weight > 0], [DIAMETER, BUILD, WEIGHT], UNMEASURED)
     # A cylinder of the patient's weight and height has a diameter in proportion to √(weight / height).
-    girth = np.where(
-        measure == BUILD, np.sqrt(weight / _WEIGHT_KG[band] / height), (weight / _WEIGHT_KG[band]) ** _GIRTH_EXPONENT
-    )
-    excess_cm = np.where(
-        measure == DIAMETER, diameter - np.where(head, _HEAD_CM[band], _TRUNK_CM[band]), _TRUNK_CM[band] * (girth - 1)
-    )
-    size = np.nan_to_num(excess_cm / 10)
+    girth = np.where(measure == BUILD, np.sqrt(weight / height), weight**_GIRTH_EXPONENT)
+    middling_cm = np.where(head, _HEAD_CM[band], _TRUNK_CM[band])
+    size = np.nan_to_num(np.where(measure == DIAMETER, diameter - middling_cm, _TRUNK_CM[band] * (girth - 1)) / 10)
     codes, sexes = text_codes(scans.events["sex"])
     male = np.array([{"M": 0.5, "F": -0.5}.get(sex[:1].upper(), 0) for sex in sexes])[codes]
     older = np.nan_to_num((age - _AGE_YEARS[band]) / _AGE_SPAN_YEARS[band])
     unmeasured = measure == UNMEASURED
 
     terms = np.zeros((len(scans), len(TERMS)), np.float32, order="F")
-    terms[:, 0], terms[:, 1] = size, _squared(size)
-    terms[:, 2], terms[:, 3], terms[:, 4] = unmeasured, measure == DIAMETER, male * unmeasured
-    terms[:, 5], terms[:, 6], terms[:, 7] = measure == WEIGHT, size * (measure == WEIGHT), size * (measure == DIAMETER)
-    terms[:, 8], terms[:, 9], terms[:, 10] = male * ~unmeasured, older * ~unmeasured, older * unmeasured
-    terms[:, 11] = np.nan_to_num(np.log(height))
+    term = dict(zip(TERMS, terms.T, strict=True))
+    term["size"][:] = size
+    term["size squared"][:] = _squared(size)
+    term["no size recorded"][:] = unmeasured
+    term["diameter recorded"][:] = measure == DIAMETER
+    term["male, no size recorded"][:] = male * unmeasured
+    term["weight alone recorded"][:] = measure == WEIGHT
+    term["size from weight alone"][:] = size * (measure == WEIGHT)
+    term["size from diameter"][:] = size * (measure == DIAMETER)
+    term["male"][:] = male * ~unmeasured
+    term["age"][:] = older * ~unmeasured
+    term["age, no size recorded"][:] = older * unmeasured
+    term["height"][:] = np.nan_to_num(np.log(height))
     return Sizes(measure.astype(np.int8), terms)
 
 
@@ -115,7 +120,8 @@ def _squared(size: np.ndarray) -> np.ndarray:
 
 def ssde_mgy(scans: Scans) -> np.ndarray:
     """The size-specific dose estimate, where the diameter and the phantom are known."""
-    phantom, head = scans.streams["phantom_cm"].to_numpy(), (scans.streams["part"] == "head").to_numpy()
+    phantom = scans.streams["phantom_cm"].to_numpy()
+    head = (scans.streams["part"] == "head").to_numpy()
     fits = np.array([_SSDE_HEAD, _SSDE_16, _SSDE_32, (np.nan, np.nan)])
     fit = np.select([head & (phantom == 16), phantom == 16, ~head & (phantom == 32)], [0, 1, 2], 3)[scans.stream]
     return scans.positive("ctdivol_mgy") * fits[fit, 0] * np.exp(-fits[fit, 1] * measurements(scans)["diameter_cm"])

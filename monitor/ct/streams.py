@@ -1,14 +1,17 @@
 """A table of events sorted into streams, with the arrays that every model and check starts from."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
-from functools import cached_property
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from monitor.ct import rules
+from monitor.ct.checks.adjustments import Adjustment
 from monitor.ct.rules import found, plain
 from monitor.rulepacks import RulePacks
 from monitor.stats.groups import Members, group_mean, group_median, group_mode
@@ -19,6 +22,7 @@ EPOCH = date(1970, 1, 1)
 AGE_BANDS = ("under 1 year", "1 to 4 years", "5 to 9 years", "10 to 14 years", "15 to 17 years", "adult")
 _BAND_STARTS = (1, 5, 10, 15, 18)
 _UNMODULATED = {"none", "off", "no", "fixed", "false", "0", "manual"}
+_MISTYPED_GAP_DAYS = 90  # longer than any holiday, and shorter than a mistyped year
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Scans:
         return Scans(events, self.stream[rows], self.streams, self.seconds[rows], self.day[rows], self.dose[rows])
 
     def numbers(self, name: str) -> np.ndarray:
-        return self.events[name].to_numpy(float, na_value=np.nan)
+        return self.events[name].to_numpy(float)
 
     def positive(self, name: str) -> np.ndarray:
         """Scanners write zero for a value that they do not know."""
@@ -64,34 +68,44 @@ class Scans:
 
     def named(self, column: str, row: int) -> str:
         """What one event's stream has in a column."""
-        return self.streams[column].array[self.stream[row]]
+        return self._columns[column][self.stream[row]]
+
+    @cached_property
+    def _columns(self) -> dict[str, list[str]]:
+        """Lists, since thousands of findings would each pay for a look-up in a frame."""
+        return {name: self.streams[name].tolist() for name in self.streams}
 
     def time(self, row: int) -> datetime:
         return self.events["acquired_at"].iloc[row].to_pydatetime(warn=False)
 
     def title(self, stream: int) -> str:
-        """Such as "CT2, Abdomen", with whatever else tells the stream from its namesakes."""
-        return str(self._titles[stream])
+        """Such as "CT2, Abdomen", with whatever else tells it from other streams of that name."""
+        return self._titles[stream]
 
     @cached_property
-    def _titles(self) -> np.ndarray:
-        streams = self.streams
-        names = (
-            streams["scanner"].replace("", "Unnamed scanner") + ", " + streams["protocol"].replace("", "no protocol")
-        )
-        phantom = streams["phantom_cm"].map({0: "", 16: "16 cm phantom", 32: "32 cm phantom"})
-        details = pd.Series("", streams.index)
-        for detail in (streams["acquisition_type"], phantom):
-            details += (", " + detail).where((detail.groupby(names).transform("nunique") > 1) & (detail != ""), "")
-        details += (", " + streams["band"]).where(streams["band"] != "adult", "")
-        return (names + (" (" + details.str[2:] + ")").where(details != "", "")).to_numpy()
+    def _titles(self) -> dict[int, str]:
+        by_name = defaultdict(list)
+        for one in self.streams[["scanner", "protocol", "acquisition_type", "phantom_cm", "band"]].itertuples():
+            by_name[f"{one.scanner or 'Unnamed scanner'}, {one.protocol or 'no protocol'}"].append(one)
+        titles = {}
+        for name, alike in by_name.items():
+            for one in alike:
+                details = []
+                if one.acquisition_type and len({other.acquisition_type for other in alike}) > 1:
+                    details.append(one.acquisition_type)
+                if one.phantom_cm and len({other.phantom_cm for other in alike}) > 1:
+                    details.append(f"{one.phantom_cm} cm phantom")
+                if one.band != "adult":
+                    details.append(one.band)
+                titles[one.Index] = f"{name} ({', '.join(details)})" if details else name
+        return titles
 
     @cached_property
     def last_day(self) -> int:
         """The last day of the table, passing over a few events whose year was mistyped."""
         bulk = np.quantile(self.day, 0.99, method="lower")
         days = np.unique(self.day[self.day >= bulk])
-        return int(days[np.append(np.diff(days) > 90, True).argmax()])
+        return int(days[np.append(np.diff(days) > _MISTYPED_GAP_DAYS, True).argmax()])
 
     @cached_property
     def case(self) -> np.ndarray:
@@ -125,21 +139,22 @@ def sort_into_streams(events: pd.DataFrame, packs: RulePacks) -> Scans:
     times = events["acquired_at"].dt
     seconds = times.tz_convert(None).to_numpy().astype("datetime64[s]").astype(np.int64)
     day = times.tz_localize(None).to_numpy().astype("datetime64[D]").astype(np.int32)
-    ctdivol, dlp, phantom = (events[name].to_numpy(float) for name in ("ctdivol_mgy", "dlp_mgycm", "phantom_cm"))
-    dlp_only = ~(ctdivol > 0)
-    dose = np.where(dlp_only, dlp, ctdivol)
-
+    ctdivol = events["ctdivol_mgy"].to_numpy(float)
+    dose = np.where(ctdivol > 0, ctdivol, events["dlp_mgycm"].to_numpy(float))
+    region, regions = text_codes(events["region"])
+    protocol, protocols = text_codes(events["protocol"])
+    named = (np.array(protocols) != "")[protocol]
+    phantom = events["phantom_cm"].to_numpy(float)
     site = rules.site_rules(packs)
     changes = sorted({(rule.date - EPOCH).days for rule in site.changes})
-    regions, protocols = text_codes(events["region"]), text_codes(events["protocol"])
-    named = np.array([bool(name) for name in protocols[1]], bool)[protocols[0]]
+    # Each part of a stream's name, as codes and what they stand for. Only the distinct spellings get keys.
     parts: dict[str, tuple[np.ndarray, Sequence[object]]] = {
         "scanner": text_codes(events["scanner"]),
-        "protocol": (np.where(named, protocols[0], regions[0] + len(protocols[1])), protocols[1] + regions[1]),
+        "protocol": (np.where(named, protocol, region + len(protocols)), protocols + regions),
         "acquisition_type": text_codes(events["acquisition_type"]),
         "phantom_cm": (np.select([phantom == 16, phantom == 32], [1, 2]), [0, 16, 32]),
         "band": (np.searchsorted(_BAND_STARTS, age_years(events), "right"), AGE_BANDS),
-        "measure": (dlp_only.astype(int), ["CTDIvol", "DLP"]),
+        "measure": (np.where(ctdivol > 0, 0, 1), ["CTDIvol", "DLP"]),
         "since": (np.searchsorted(changes, day, "right"), [-(10**6), *changes]),
     }
     combined = np.zeros(len(events), np.int64)
@@ -149,24 +164,29 @@ def sort_into_streams(events: pd.DataFrame, packs: RulePacks) -> Scans:
     latest = np.zeros(len(distinct), np.intp)
     latest[spelling] = np.arange(len(events))
     spellings = pd.DataFrame({name: np.array(names)[codes[latest]] for name, (codes, names) in parts.items()})
-    _add_keys(spellings, site)
+    keys = [_keys(one, site.changes) for one in spellings.itertuples()]
+    spellings = spellings.join(pd.DataFrame(keys))
 
-    streams = (
-        spellings.iloc[np.argsort(latest)].drop_duplicates("key", keep="last").sort_values("key", ignore_index=True)
-    )
+    streams = spellings.iloc[np.argsort(latest)].drop_duplicates("key", keep="last")
+    streams = streams.sort_values("key", ignore_index=True)
     stream = pd.Index(streams["key"]).get_indexer(spellings["key"]).astype(np.int32)[spelling]
-    streams["region"] = np.array(regions[1], object)[group_mode(stream, regions[0], len(streams))]
+    streams["region"] = np.array(regions, object)[group_mode(stream, region, len(streams))]
     streams["fixed"] = _has_fixed_current(events, stream, len(streams), dose)
-    _add_parents(streams, packs)
+    streams["scanner_code"] = pd.factorize(streams["scanner_key"])[0]
+    # A scanner goes by its latest name in all its streams.
+    streams["scanner"] = streams.sort_values("since").groupby("scanner_key")["scanner"].transform("last")
+    _add_family(streams, packs)
     return Scans(events, stream, streams, seconds, day, dose)
 
 
-def with_traits(scans: Scans, traits: Mapping[str, Mapping[int, object]], packs: RulePacks) -> Scans:
-    """With another `region` or `fixed` for some streams."""
+def with_traits(scans: Scans, adjustments: list[Adjustment], packs: RulePacks) -> Scans:
+    """The streams of a few exams, as they were when the whole window was sorted."""
     streams = scans.streams.copy()
-    for column, values in traits.items():
-        streams[column] = [values.get(stream, value) for stream, value in enumerate(streams[column])]
-    _add_parents(streams, packs)
+    streams.loc[scans.stream, "fixed"] = modulation_off(scans.events)
+    for column, rule in (("fixed", "fixed_current"), ("region", "usual_region")):
+        for stream, value in {scans.stream[one.row]: one.value for one in adjustments if one.rule == rule}.items():
+            streams.loc[stream, column] = value
+    _add_family(streams, packs)
     return replace(scans, streams=streams)
 
 
@@ -186,54 +206,61 @@ def modulation_off(events: pd.DataFrame) -> np.ndarray:
     return np.array([plain(name) in _UNMODULATED for name in names])[codes]
 
 
-def _add_keys(spellings: pd.DataFrame, site: rules.SiteRules) -> None:
+def _keys(spelling: Any, changes: list[rules.Rename | rules.Replacement]) -> dict[str, str]:
     """A stream is keyed by its original names, so that its chart runs on through a rename."""
-    scanner, protocol = spellings["scanner"].map(plain), spellings["protocol"].map(plain)
-    spellings["protocol_name"] = protocol
-    generation = pd.Series("", spellings.index)
-    for change in reversed(site.changes):
-        since = spellings["since"] >= (change.date - EPOCH).days
-        here = scanner == plain(change.scanner)
+    scanner, protocol = plain(spelling.scanner), plain(spelling.protocol)
+    generation = ""
+    for change in reversed(changes):
+        if spelling.since < (change.date - EPOCH).days:
+            continue
         if isinstance(change, rules.Replacement):
-            generation = generation.mask(since & here & (generation == ""), f"@{change.date}")
+            if scanner == plain(change.scanner):
+                generation = generation or f"@{change.date}"
         elif change.protocol:
-            here |= (spellings["scanner"].map(plain) == plain(change.scanner)) | (not change.scanner)
-            protocol = protocol.mask(since & here & (protocol == plain(change.to)), plain(change.protocol))
-        else:
-            scanner = scanner.mask(since & (scanner == plain(change.to)), plain(change.scanner))
-    spellings["population"] = spellings["band"] + ", " + spellings["measure"]
-    spellings["kind"] = (
-        spellings["acquisition_type"] + "|" + spellings["phantom_cm"].astype(str) + "|" + spellings["population"]
-    )
-    spellings["scanner_key"] = scanner + generation
-    spellings["protocol_key"] = protocol + "|" + spellings["kind"]
-    spellings["key"] = spellings["scanner_key"] + "|" + spellings["protocol_key"]
+            here = not change.scanner or plain(change.scanner) in (scanner, plain(spelling.scanner))
+            if here and protocol == plain(change.to):
+                protocol = plain(change.protocol)
+        elif scanner == plain(change.to):
+            scanner = plain(change.scanner)
+    population = f"{spelling.band}, {spelling.measure}"
+    kind = f"{spelling.acquisition_type}|{spelling.phantom_cm}|{population}"
+    return {
+        "protocol_name": plain(spelling.protocol),
+        "population": population,
+        "kind": kind,
+        "scanner_key": f"{scanner}{generation}",
+        "scanner_kind": f"{scanner}{generation}|{kind}",
+        "protocol_key": f"{protocol}|{kind}",
+        "key": f"{scanner}{generation}|{protocol}|{kind}",
+    }
 
 
 def _has_fixed_current(events: pd.DataFrame, stream: np.ndarray, streams: int, dose: np.ndarray) -> np.ndarray:
     """By the modulation that is recorded, or else by a dose that hardly ever varies."""
     declared = group_mean(stream, modulation_off(events), streams) > 0.5
     log_dose = np.log(dose)
-    usual = np.abs(log_dose - group_median(stream, log_dose, streams)[stream]) < 0.03
-    return declared | (np.bincount(stream) >= 6) & (group_mean(stream, usual, streams) >= 0.8)
+    usual = np.abs(log_dose - group_median(stream, log_dose, streams)[stream]) < 0.03  # about a dose's rounding
+    return declared | ((np.bincount(stream) >= 6) & (group_mean(stream, usual, streams) >= 0.8))
 
 
-def body_parts(streams: pd.DataFrame, packs: RulePacks) -> np.ndarray:
+def body_parts(streams: pd.DataFrame, packs: RulePacks) -> list[str]:
     """By the region, or else the protocol's name, or else the phantom."""
     patterns = rules.limits(packs).parts
-    names = {*streams["region"].unique(), *streams["protocol"].unique()}
-    part = {name: next((part for part, words in patterns.items() if found(words, name)), "") for name in names}
-    by_region, by_protocol = streams["region"].map(part), streams["protocol"].map(part)
-    adult_head = (streams["phantom_cm"] == 16) & (streams["band"] == "adult")
-    known = [by_region != "", by_protocol != "", adult_head, streams["phantom_cm"] == 32]
-    return np.select(known, [by_region, by_protocol, "head", "torso"], "")
+
+    @cache
+    def named(text: str) -> str:
+        return next((part for part, words in patterns.items() if found(words, text)), "")
+
+    def by_phantom(phantom_cm: int, band: str) -> str:
+        if phantom_cm == 32:
+            return "torso"
+        return "head" if phantom_cm == 16 and band == "adult" else ""
+
+    rows = zip(*(streams[name].tolist() for name in ("region", "protocol", "phantom_cm", "band")), strict=True)
+    return [named(region) or named(protocol) or by_phantom(phantom, band) for region, protocol, phantom, band in rows]
 
 
-def _add_parents(streams: pd.DataFrame, packs: RulePacks) -> None:
+def _add_family(streams: pd.DataFrame, packs: RulePacks) -> None:
     streams["part"] = body_parts(streams, packs)
-    region = streams["region"].map(plain)
-    streams["family"] = region.where(region != "", streams["part"]) + "|" + streams["kind"]
-    streams["scanner_kind"] = streams["scanner_key"] + "|" + streams["kind"]
-    streams["scanner_code"] = pd.factorize(streams["scanner_key"])[0]
-    # A scanner goes by its latest name in all its streams.
-    streams["scanner"] = streams.sort_values("since").groupby("scanner_key")["scanner"].transform("last")
+    rows = zip(streams["region"], streams["part"], streams["kind"], strict=True)
+    streams["family"] = [f"{plain(region) or part}|{kind}" for region, part, kind in rows]

@@ -7,7 +7,8 @@ import numpy as np
 
 from monitor.ct.checks.base import EXAM_Z, LAST, CtCheck, Failure
 from monitor.ct.checks.evidence import Evidence
-from monitor.ct.report.wording import compared, figure
+from monitor.ct.report.wording import compared
+from monitor.findings.wording import figure
 
 _LEAST_EXCESS = math.log(1.5)  # more than for one dose, since the total varies with length and phases too
 

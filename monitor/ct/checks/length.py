@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.ct.checks.base import EXAM_Z, CtCheck, Failure
 from monitor.ct.checks.evidence import Evidence
-from monitor.ct.report.wording import figure
+from monitor.findings.wording import figure
 
 
 class Length(CtCheck):

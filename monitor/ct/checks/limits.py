@@ -1,16 +1,19 @@
 """Fixed limits on one event: dose-check values, and a site's own ranges. They need no model."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from monitor.ct import rules
-from monitor.ct.report.wording import figure, sentence
-from monitor.ct.rules import found, plain
+from monitor.ct.report.wording import dose_axis, sentence
+from monitor.ct.rules import plain
 from monitor.ct.streams import UNITS, Scans, age_years, sort_into_streams
 from monitor.findings.figures import Table
+from monitor.findings.wording import figure
 from monitor.rulepacks import RulePacks
 
 _MEASURES = {"ctdivol_mgy": "CTDIvol", "dlp_mgycm": "DLP"}
@@ -50,12 +53,15 @@ class LimitChecks:
 
 def check_limits(scans: Scans, packs: RulePacks) -> LimitChecks:
     applied = _applied(scans, packs)
-    broken, covered = np.full(len(scans), -1, np.int16), np.zeros(len(scans), bool)
+    broken = np.full(len(scans), -1, np.int16)
+    covered = np.zeros(len(scans), bool)
     doses = {field: scans.positive(field) for field in _MEASURES}
     for index, (limit, applies) in enumerate(applied):
         dose = doses[limit.field]
-        broken[(broken < 0) & applies & (dose > limit.value if limit.upper else dose < limit.value)] = index
-        covered |= applies & (dose > 0) & (not limit.alert)
+        beyond = dose > limit.value if limit.upper else dose < limit.value
+        broken[(broken < 0) & applies & beyond] = index
+        if not limit.alert:
+            covered |= applies & (dose > 0)
     return LimitChecks([limit for limit, _ in applied], broken, covered)
 
 
@@ -63,7 +69,7 @@ def limits_in_force(events: pd.DataFrame, packs: RulePacks) -> Table:
     """The limits that apply to any of these usable events, whether or not one broke them."""
     applied = _applied(sort_into_streams(events, packs), packs) if len(events) else []
     rows = tuple(
-        (sentence(limit.name)[:-1], f"{limit.measure}, {UNITS[limit.measure]}", limit.value, limit.source)
+        (sentence(limit.name)[:-1], dose_axis(limit.measure), limit.value, limit.source)
         for limit, applies in applied
         if applies.any()
     )
@@ -77,39 +83,35 @@ def _applied(scans: Scans, packs: RulePacks) -> list[tuple[Limit, np.ndarray]]:
     return [(alert, np.ones(len(scans), bool)), *_site_ranges(scans, packs), *_notifications(scans, pack)]
 
 
-def _notifications(scans: Scans, pack: rules.Limits) -> list[tuple[Limit, np.ndarray]]:
-    streams, age = scans.streams, age_years(scans.events)
-    unclaimed, applied = np.ones(len(scans), bool), []
+def _notifications(scans: Scans, pack: rules.Limits) -> Iterator[tuple[Limit, np.ndarray]]:
+    """Each event takes the first that fits it."""
+    streams = list(scans.streams[["protocol", "part", "acquisition_type", "phantom_cm"]].itertuples(index=False))
+    age = age_years(scans.events)
+    unclaimed = np.ones(len(scans), bool)
     for rule in pack.notify:
-        named = [name for name in streams["protocol"].unique() if found(rule.protocol, name)]
-        fits = streams["protocol"].isin(named) & (rule.stationary | (streams["acquisition_type"] != "stationary"))
-        if rule.part:
-            fits &= streams["part"] == rule.part
-        if rule.acquisition_type:
-            fits &= streams["acquisition_type"] == rule.acquisition_type
-        if rule.phantom_cm:
-            fits &= streams["phantom_cm"].isin([0, rule.phantom_cm])
-        applies = unclaimed & fits.to_numpy()[scans.stream] & (age < rule.under_years if rule.under_years else True)
+        applies = unclaimed & np.array([rule.covers(*stream) for stream in streams])[scans.stream]
+        if rule.under_years:
+            applies &= age < rule.under_years
         unclaimed &= ~applies
         name = f"the dose-check notification value for {rule.name}"
-        applied.append((Limit(name, pack.source, "ctdivol_mgy", rule.ctdivol_mgy), applies))
-    return applied
+        yield Limit(name, pack.source, "ctdivol_mgy", rule.ctdivol_mgy), applies
 
 
-def _site_ranges(scans: Scans, packs: RulePacks) -> list[tuple[Limit, np.ndarray]]:
+def _site_ranges(scans: Scans, packs: RulePacks) -> Iterator[tuple[Limit, np.ndarray]]:
     """A range for one scanner overrides the protocol's general one."""
-    streams, applied = scans.streams, []
-    scanner, unclaimed = streams["scanner"].map(plain), np.ones(len(streams), bool)
+    streams = scans.streams
+    scanner = streams["scanner"].map(plain)
+    unclaimed = streams["acquisition_type"] != "stationary"
     for rule in sorted(rules.site_rules(packs).range, key=lambda rule: not rule.scanner):
-        named = (streams["protocol_name"] == plain(rule.protocol)) | streams["protocol_key"].str.startswith(
-            f"{plain(rule.protocol)}|"
+        protocol = plain(rule.protocol)
+        fits = unclaimed & (
+            (streams["protocol_name"] == protocol) | streams["protocol_key"].str.startswith(f"{protocol}|")
         )
-        fits = unclaimed & (named & ((scanner == plain(rule.scanner)) | (not rule.scanner))).to_numpy()
+        if rule.scanner:
+            fits &= scanner == plain(rule.scanner)
         unclaimed &= ~fits
-        applies = (fits & (streams["acquisition_type"] != "stationary").to_numpy())[scans.stream]
-        for field in _MEASURES:
-            for end, word in (("max", "top"), ("min", "bottom")):
-                if value := getattr(rule, f"{end}_{field}"):
-                    name = f"the {word} of this protocol's expected range"
-                    applied.append((Limit(name, rule.source, field, value, upper=end == "max"), applies))
-    return applied
+        applies = fits.to_numpy()[scans.stream]
+        for field, (end, word) in product(_MEASURES, {"max": "top", "min": "bottom"}.items()):
+            if value := getattr(rule, f"{end}_{field}"):
+                name = f"the {word} of this protocol's expected range"
+                yield Limit(name, rule.source, field, value, upper=end == "max"), applies

@@ -8,7 +8,7 @@ import numpy as np
 from monitor.ct.checks.base import LAST, CtCheck, Failure
 from monitor.ct.checks.evidence import Evidence
 
-_WORTH_SAYING = math.log(1.15)  # less than the scatter of tube current among like patients would only distract
+_WORTH_SAYING = math.log(1.15)  # a smaller difference in tube current would only distract
 
 
 class Residual(CtCheck):

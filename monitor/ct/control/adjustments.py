@@ -12,10 +12,10 @@ from monitor.ct.checks.scoring import Scored, adjust, checks, flagged_by
 from monitor.ct.checks.setting import is_unusual
 from monitor.ct.control.baselines import CtCharts, Points
 from monitor.ct.control.drift_exams import DriftExams
-from monitor.ct.control.tracks import LEAST_SHIFT
+from monitor.ct.model.fit import LEAST_SHIFT
 from monitor.ct.model.regression import LIMIT_Z, OWN_EVENTS
 from monitor.ct.model.usual_settings import SETTINGS
-from monitor.ct.streams import UNITS, Scans, body_parts, modulation_off, text_codes, with_traits
+from monitor.ct.streams import UNITS, Scans, body_parts, modulation_off, text_codes
 from monitor.findings.check import URGENT_RATIO
 from monitor.rulepacks import RulePacks
 from monitor.stats.groups import Members, group_median
@@ -61,18 +61,8 @@ def _stream_traits(evidence: Evidence, packs: RulePacks) -> Iterator[Adjustment]
     region = np.array(regions, object)[codes]
     rows = np.flatnonzero(region != scans.of_stream("region"))
     alone = scans.streams.iloc[scans.stream[rows]].assign(region=region[rows])
-    for row in rows[unseen[rows] | (body_parts(alone, packs) != alone["part"].to_numpy())].tolist():
+    for row in rows[unseen[rows] | (alone["part"].to_numpy() != body_parts(alone, packs))].tolist():
         yield Adjustment(row, "usual_region", value=scans.named("region", row))
-
-
-def restore_stream_traits(scans: Scans, adjustments: list[Adjustment], packs: RulePacks) -> Scans:
-    """The streams of a few exams, as they were when the whole window was sorted."""
-    traits = {
-        "fixed": dict(zip(scans.stream.tolist(), modulation_off(scans.events).tolist(), strict=True)),
-        "region": {scans.stream[one.row]: one.value for one in adjustments if one.rule == "usual_region"},
-    }
-    traits["fixed"] |= {scans.stream[one.row]: one.value for one in adjustments if one.rule == "fixed_current"}
-    return with_traits(scans, traits, packs)
 
 
 def _usual_settings(scored: Scored) -> Iterator[Adjustment]:

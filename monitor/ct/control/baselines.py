@@ -9,16 +9,18 @@ import pandas as pd
 
 from monitor.ct.model.models import CtModel
 from monitor.ct.model.quantities import WITHIN
-from monitor.ct.model.regression import Rows
+from monitor.ct.model.regression import Rows, aligned
 from monitor.ct.streams import Scans
 from monitor.stats.control_charts import CLIP, RunningCusum
 from monitor.stats.limits import stretched, t_equivalent
 
-PIN_AT_EXAMS = 100
+PIN_AT_EXAMS = 100  # the level is then known to a tenth of σ
 LEAST_CHART_SD = 0.07  # so that a fixed-current protocol alarms for a change that matters, and not for any change
 LONG_AGO_S = -(2**40)
 _MEDIAN_EXAMS = 10
-_STEADY_EXAMS = 9
+_MEDIAN_WEIGHT = 0.75  # a median is less precise than a mean of as many exams
+# A reference mAs gains a point for each exam that has it, and loses eight for each that has another.
+_STEADY_EXAMS, _DEPARTURE_POINTS = 9, 8
 
 
 @dataclass
@@ -38,16 +40,15 @@ class Level:
         return math.log(reference_mas / self.reference_mas) if known else 0.0
 
     def add(self, value: float, sd: float, reference_mas: float) -> None:
-        self.steady = (
-            min(self.steady + 1, 3 * _STEADY_EXAMS) if reference_mas == self.reference_mas else self.steady - 8
-        )
+        self.steady += 1 if reference_mas == self.reference_mas else -_DEPARTURE_POINTS
+        self.steady = min(self.steady, 3 * _STEADY_EXAMS)
         if self.steady < 0:
             self.reference_mas, self.steady = reference_mas, 0
         self.exams += 1
         if self.exams <= _MEDIAN_EXAMS:
             self.first.append(value)
             self.mean = statistics.median(self.first)
-            self.weight += 0.75 / sd**2
+            self.weight += _MEDIAN_WEIGHT / sd**2
         else:
             self.first.clear()
             self.weight += 1 / sd**2
@@ -65,9 +66,6 @@ class StreamChart:
     cusum: RunningCusum = field(default_factory=RunningCusum)
     held_back: int = 0  # the latest exams, not learnt from while the chart has doubts about them
     approved: float | None = None  # after a drift: the level that it left, or that a review accepted
-
-    def copy(self) -> "StreamChart":
-        return replace(self, cusum=replace(self.cusum))
 
 
 @dataclass
@@ -96,7 +94,7 @@ class CtCharts:
 
     def copy(self) -> "CtCharts":
         return CtCharts(
-            {key: chart.copy() for key, chart in self.streams.items()},
+            {key: replace(chart, cusum=replace(chart.cusum)) for key, chart in self.streams.items()},
             {key: replace(cusum) for key, cusum in self.scanners.items()},
             [replace(drift, baselines=dict(drift.baselines)) for drift in self.drifts],
             list(self.standing),
@@ -117,14 +115,12 @@ class SizeCurves:
     term_names: tuple[str, ...]
     slopes: np.ndarray
     sd: np.ndarray
-    era_s: np.ndarray  # when its latest era began
+    last_step_s: np.ndarray  # the time of its latest change point
     categories: dict[str, dict[str, float]]  # by protocol
 
     def frozen(self, stream: int, protocol_key: str) -> dict[str, float]:
-        slopes = {
-            name: slope for name, slope in zip(self.term_names, self.slopes[stream].tolist(), strict=True) if slope
-        }
-        return slopes | self.categories.get(protocol_key, {})
+        named = zip(self.term_names, self.slopes[stream].tolist(), strict=True)
+        return {name: slope for name, slope in named if slope} | self.categories.get(protocol_key, {})
 
 
 @dataclass(frozen=True)
@@ -162,19 +158,22 @@ def chart_points(scans: Scans, rows: Rows, model: CtModel, charts: CtCharts, new
 
 
 def _size_curves(streams: pd.DataFrame, rows: Rows, model: CtModel) -> SizeCurves:
-    slopes, sd = np.zeros((len(streams), len(rows.term_names))), np.full((len(streams), rows.spreads), np.nan)
-    era_s = np.full(len(streams), float(LONG_AGO_S))
+    slopes = np.zeros((len(streams), len(rows.term_names)))
+    sd = np.full((len(streams), rows.spreads), np.nan)
+    last_step_s = np.full(len(streams), float(LONG_AGO_S))
     categories: dict[str, dict[str, float]] = {}
     for population, regression in model.dose.items():
         covered = (streams["population"] == population).to_numpy()
         fits = regression.fits_for(streams[covered])
-        slopes[covered] = fits.slopes_of(regression.term_names, rows.term_names)
+        slopes[covered] = aligned(fits.slopes, regression.term_names, rows.term_names)
+        slopes[covered, 0] += fits.lines.slope
         # The σ of a normal variable that would have this stream's limits, with their heavy tails and doubts.
         dof = np.maximum(fits.dof, 3)
         at_two = t_equivalent(stretched(2, regression.stretches.mean()), dof) / 2
         at_reach = t_equivalent(fits.reach.max(axis=1, keepdims=True), dof) / 3
         sd[covered] = np.maximum(fits.sd * regression.inflation * np.maximum(at_two, at_reach), LEAST_CHART_SD)
-        era_s[covered] = np.where(fits.eras.offset != 0, fits.eras.until_s, LONG_AGO_S).max(axis=1, initial=LONG_AGO_S)
+        steps_s = np.where(fits.eras.offset != 0, fits.eras.until_s, LONG_AGO_S)
+        last_step_s[covered] = steps_s.max(axis=1, initial=LONG_AGO_S)
         for name, effect in regression.category_effects.items():
             categories.setdefault(name.partition(WITHIN)[0], {})[name] = effect
-    return SizeCurves(rows.term_names, slopes, sd, era_s, categories)
+    return SizeCurves(rows.term_names, slopes, sd, last_step_s, categories)

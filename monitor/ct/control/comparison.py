@@ -7,7 +7,7 @@ from monitor.ct.size import TERMS, Sizes
 from monitor.ct.streams import Scans
 from monitor.stats.contrast import Contrast, contrast
 
-LEAST_SD = 0.01  # of log dose: a fixed-current protocol has no spread at all
+_LEAST_SD = 0.01  # of log dose: a fixed-current protocol has no spread at all
 # Small samples can afford only the first few.
 _ADJUSTED_FOR = (
     "size",
@@ -33,4 +33,4 @@ def compare_doses(
     parts = pd.factorize(scans.streams["part"])[0][scans.stream[rows]]
     own_slopes = terms[:, :1] * (parts[:, None] == np.unique(parts)[1:])
     covariates = np.column_stack([terms[:, :1], own_slopes, terms[:, 1:]])
-    return contrast(np.log(scans.dose[rows]), second, covariates, stratum, scans.exam[rows], LEAST_SD)
+    return contrast(np.log(scans.dose[rows]), second, covariates, stratum, scans.exam[rows], _LEAST_SD)

@@ -11,17 +11,18 @@ import numpy as np
 import pandas as pd
 
 from monitor.ct.control.baselines import LONG_AGO_S, CtCharts, Drift, Level, Points, StreamChart
-from monitor.ct.control.tracks import LEAST_BASELINE_EXAMS, LEAST_SHIFT, Sequence, Track
+from monitor.ct.control.tracks import LEAST_BASELINE_EXAMS, ScannerExams, Track
+from monitor.ct.model.fit import LEAST_SHIFT
 from monitor.ct.streams import DAY_S, Scans
 from monitor.stats.control_charts import CLIP, DECISION_LIMIT, RunningCusum, clipped_mean, likeliest_onset
 from monitor.stats.groups import Members, group_median, group_sum
 
 _SCANNER_ALLOWANCE, _SCANNER_LIMIT = 0.3, 16.0  # many streams together show a smaller shift than one can
-_LEAST_FOR_SCANNER = 3
-_RECENT_EXAMS, _RECENT_PER_STREAM = 20_000, 100
-_SAME_CAUSE_S = 30 * DAY_S
-_BROAD_Z = 4.0
-_REMEASURE_EXAMS = 50
+_LEAST_FOR_SCANNER = 3  # exams of a stream: the fewest whose median passes over one outlier
+_RECENT_EXAMS, _RECENT_PER_STREAM = 20_000, 100  # these bound the work of one alarm
+_SAME_CAUSE_S = 30 * DAY_S  # time for one change to show in a scanner's quieter protocols
+_BROAD_Z = 4.0  # above 3, since the onset was chosen to make the shift look large
+_REMEASURE_EXAMS = 50  # more often would cost time, and see little more
 
 
 @dataclass
@@ -40,20 +41,23 @@ class DriftNews:
 
 def run_charts(scans: Scans, points: Points, charts: CtCharts) -> DriftNews:
     """Updates `charts` in place."""
-    news, charted = DriftNews(), np.flatnonzero(points.charted)
+    news = DriftNews()
+    charted = np.flatnonzero(points.charted)
     by_scanner = Members(scans.scanner[charted], int(scans.streams["scanner_code"].max()) + 1)
     reference_mas = np.nan_to_num(scans.positive("reference_mas"))
     for scanner in np.unique(scans.scanner[points.charted & points.news]):
         rows = charted[by_scanner[scanner]]
         rows = np.concatenate([rows[~points.news[rows]], rows[points.news[rows]]])
-        exams = Sequence(points.value[rows], points.sd[rows], scans.seconds[rows], reference_mas[rows])
+        exams = ScannerExams(points.value[rows], points.sd[rows], scans.seconds[rows], reference_mas[rows])
         _ScannerRun(scans, points, charts, rows, exams, news).run()
     return news
 
 
 class _ScannerRun:
+    """The charts of one scanner. `local` numbers its streams from 0, and its news begin at position `start`."""
+
     def __init__(
-        self, scans: Scans, points: Points, charts: CtCharts, rows: np.ndarray, exams: Sequence, news: DriftNews
+        self, scans: Scans, points: Points, charts: CtCharts, rows: np.ndarray, exams: ScannerExams, news: DriftNews
     ) -> None:
         self.scans, self.curves, self.charts = scans, points.curves, charts
         self.rows, self.exams, self.news = rows, exams, news
@@ -69,12 +73,14 @@ class _ScannerRun:
         self.drift = self._open_drift("")
 
     def run(self) -> None:
-        exams, opens_exam = self.exams, ~pd.Index(self.scans.exam[self.rows]).duplicated()
+        exams = self.exams
+        opens_exam = ~pd.Index(self.scans.exam[self.rows]).duplicated()
         columns = (self.local, exams.value, exams.sd, exams.reference_mas, exams.seconds, opens_exam)
         news = zip(*(column[self.start :].tolist() for column in columns), strict=True)
         for position, (local, value, sd, reference_mas, time, first) in enumerate(news, self.start):
             track = self.tracks.get(local) or self._resume(local)
-            level, z, shared = track.level, 0.0, 0.0
+            level = track.level
+            z = shared = 0.0
             if level.exams >= _LEAST_FOR_SCANNER:
                 z = (value - level.mean) / math.sqrt(sd * sd + 1 / level.weight)
                 shared = self.cusum.add(z, _SCANNER_ALLOWANCE, time) if first else 0.0
@@ -95,9 +101,9 @@ class _ScannerRun:
         key, positions, index = self.keys[local], self.members[local], self.indices[local]
         if key not in self.charts.streams:
             # History before a lasting step is no baseline for what comes after it.
-            era_s = int(self.curves.era_s[index])
-            settled = (self.exams.seconds[positions[positions < self.start]] >= era_s).sum() >= _LEAST_FOR_SCANNER
-            self.charts.streams[key] = StreamChart(era_s if settled else LONG_AGO_S)
+            last_step_s = int(self.curves.last_step_s[index])
+            settled = (self.exams.seconds[positions[positions < self.start]] >= last_step_s).sum() >= _LEAST_FOR_SCANNER
+            self.charts.streams[key] = StreamChart(last_step_s if settled else LONG_AGO_S)
         model = self.curves.frozen(index, self.protocol_keys[local]), self.curves.sd[index].tolist()
         self.tracks[local] = Track(key, self.charts.streams[key], self.exams, positions, model, self._open_drift(key))
         self.tracks[local].resume(self.start)
@@ -113,7 +119,8 @@ class _ScannerRun:
             track.chart.cusum = RunningCusum()
         elif not self._scanner_moved(onset_s, position, direction):
             old = track.restart(onset_s, position)
-            old = old if old.exams else level
+            if not old.exams:
+                old = level
             if track.drift:
                 track.drift.changed_s = onset_s
             elif not self._joins_scanner(track, old, onset_s):
@@ -150,7 +157,8 @@ class _ScannerRun:
 
     def _changes(self, since_s: int, position: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The exams since a time, each against its stream's latest exams before that time."""
-        exams, recent, streams = self.exams, self._recent(position), len(self.keys)
+        exams, streams = self.exams, len(self.keys)
+        recent = self._recent(position)
         changed_s = np.array([self._older_change(key, since_s) for key in self.keys])
         recent = recent[exams.seconds[recent] >= changed_s[self.local[recent]]]
         before, after = recent[exams.seconds[recent] < since_s][::-1], recent[exams.seconds[recent] >= since_s]
@@ -173,22 +181,27 @@ class _ScannerRun:
         for track in self._all_tracks(position):
             own = track.drift
             if own and own.shift * shift > 0 and own.detected_s >= onset_s > own.onset_s - _SAME_CAUSE_S:
-                baselines[track.key], track.drift = own.baselines[track.key], None
+                baselines[track.key] = own.baselines[track.key]
+                track.drift = None
                 self.charts.drifts.remove(own)
                 self.news.folded.append(own.cause)
             elif (old := track.restart(onset_s, position)).exams:
                 baselines[track.key] = old
                 if own:
                     baseline = own.baselines[track.key]
-                    own.baselines[track.key], own.changed_s = replace(baseline, mean=baseline.mean + shift), onset_s
+                    own.baselines[track.key] = replace(baseline, mean=baseline.mean + shift)
+                    own.changed_s = onset_s
         self.cusum = self.charts.scanners[self.key] = RunningCusum()
         if self.drift is None:
             self.drift = self._open("", onset_s, position, shift, baselines)
         else:
-            self.drift.changed_s, self.drift.shift = onset_s, self.drift.shift + shift
+            self.drift.changed_s = onset_s
+            self.drift.shift += shift
 
     def _check_stream(self, track: Track, drift: Drift) -> None:
-        baseline, near = drift.baselines[track.key], min(LEAST_SHIFT, abs(drift.shift) / 3)
+        """End a drift whose level is back near its baseline."""
+        baseline = drift.baselines[track.key]
+        near = min(LEAST_SHIFT, abs(drift.shift) / 3)
         if track.chart.pinned and not baseline.edit(track.level.reference_mas):
             near = max(near, 0.75 * LEAST_SHIFT)  # a level known this well, and this close, would have raised nothing
         if track.level.exams >= LEAST_BASELINE_EXAMS and abs(track.level.mean - baseline.mean) < near:
@@ -220,7 +233,8 @@ class _ScannerRun:
         # One edit reaches a protocol's children and its other phantoms too, each in its own time.
         siblings = {self.keys[one] for one in np.flatnonzero(self.protocol == self.protocol[self.local[position]])}
         shared = (one.cause for one in self.charts.drifts if key and one.stream in siblings and one.shift * shift > 0)
-        cause, detected_s = next(shared, cause), int(self.exams.seconds[position])
+        cause = next(shared, cause)
+        detected_s = int(self.exams.seconds[position])
         for stream, level in baselines.items():
             self.charts.streams[stream].approved = level.mean
         self.charts.drifts.append(Drift(cause, self.key, key, onset_s, detected_s, onset_s, shift, baselines))
@@ -238,8 +252,10 @@ def _is_broad(protocol: np.ndarray, change: np.ndarray, sd: np.ndarray, protocol
     total = np.bincount(protocol, np.clip(change, -CLIP * sd, CLIP * sd) / sd**2)
     seen = np.flatnonzero(weight)
     seen = seen[np.argsort(-total[seen] / np.sqrt(weight[seen]))]
-    rest = seen[1 + (protocols >= 5) + (protocols >= 10) :]
+    set_aside = min(1 + protocols // 5, 3)
+    rest = seen[set_aside:]
     if len(rest) < (1 if protocols == 2 else 2):
         return False
-    shift, overall = total[rest].sum() / weight[rest].sum(), total.sum() / weight.sum()
+    shift = total[rest].sum() / weight[rest].sum()
+    overall = total.sum() / weight.sum()
     return bool(shift * math.sqrt(weight[rest].sum()) > _BROAD_Z and shift > max(0.8 * LEAST_SHIFT, overall / 2))

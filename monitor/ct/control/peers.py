@@ -10,14 +10,16 @@ import pandas as pd
 
 from monitor.config.ct import CtSettings
 from monitor.ct.control.baselines import CtCharts, Points
+from monitor.ct.model.fit import MEDIAN_ERROR
 from monitor.ct.model.regression import Rows
 from monitor.ct.rules import SiteRules
 from monitor.ct.size import TERMS
 from monitor.ct.streams import DAY_S, EPOCH, Scans
 from monitor.stats.groups import Members, group_mean, group_median, group_sum
+from monitor.stats.robust import SD_PER_MAD
 
-_LATEST_EXAMS, _LATEST_DAYS = 200, 365
-_LEAST_EXAMS, _LEAST_NEW_EXAMS = 20, 8
+_LATEST_EXAMS, _LATEST_DAYS = 200, 365  # enough to know a level well, and recent enough to be present practice
+_LEAST_EXAMS, _LEAST_NEW_EXAMS = 20, 8  # a new stream has no chart yet, so it is compared sooner
 PEER_RATIO, _ONLY_PEER_RATIO, _RENAME_RATIO = 1.3, 1.5, 1.1  # each must be passed by two standard errors
 _NEW_AFTER_DAYS = 21
 _WHOLE_SCANNER_STREAMS = 3
@@ -51,16 +53,19 @@ def above_peers(
     scans: Scans, rows: Rows, points: Points, charts: CtCharts, site: SiteRules, settings: CtSettings
 ) -> Iterator[AbovePeers]:
     """All that hold now. One that stands already needs less evidence to go on."""
-    streams, ratio = _levels(scans, rows, points, charts, site), max(PEER_RATIO, settings.min_dose_ratio)
+    streams = _levels(scans, rows, points, charts, site)
+    ratio = max(PEER_RATIO, settings.min_dose_ratio)
     streams["new"] = _is_new(streams, scans, cut_short=len(scans) >= settings.window_events)
     standing = set(charts.standing)
-    causes, scanner_causes = "ct:peer:" + streams["key"], "ct:peer:" + streams["scanner_key"]
+    causes = "ct:peer:" + streams["key"]
+    scanner_causes = "ct:peer:" + streams["scanner_key"]
     streams["errors"] = np.where(causes.isin(standing) | scanner_causes.isin(standing), -1, 2) * streams["error"]
-    excesses = {one.stream: one for one in _above_peers(streams, ratio) if one.margin > 0}
-    excesses |= {one.stream: one for one in _above_forerunners(streams, ratio) if one.margin > 0}
+    table = {name: streams[name].to_numpy() for name in streams}
+    compared = (*_above_peers(table, ratio), *_above_predecessors(table, ratio))
+    excesses = {one.stream: one for one in compared if one.margin > 0}
     for cause, found in scanner_causes[sorted(excesses)].groupby(scanner_causes):
         group = [excesses[stream] for stream in found.index]
-        if len(group) >= _WHOLE_SCANNER_STREAMS - (cause in standing):
+        if len(group) >= (_WHOLE_SCANNER_STREAMS - 1 if cause in standing else _WHOLE_SCANNER_STREAMS):
             yield AbovePeers(str(cause), group, streams)
         else:
             yield from (AbovePeers(causes[one.stream], [one], streams) for one in group)
@@ -68,10 +73,11 @@ def above_peers(
 
 def _levels(scans: Scans, rows: Rows, points: Points, charts: CtCharts, site: SiteRules) -> pd.DataFrame:
     """Each stream's present log dose for a middling patient, by the model in force."""
-    count, charted = len(scans.streams), np.flatnonzero(points.charted)
+    count = len(scans.streams)
+    charted = np.flatnonzero(points.charted)
     first, last = np.zeros((2, count), np.intp)
     first[scans.stream[charted[::-1]]], last[scans.stream[charted]] = charted[::-1], charted
-    since_s = np.maximum(points.curves.era_s, scans.seconds[last] - _LATEST_DAYS * DAY_S)
+    since_s = np.maximum(points.curves.last_step_s, scans.seconds[last] - _LATEST_DAYS * DAY_S)
     recent = charted[scans.seconds[charted] >= since_s[scans.stream[charted]]][::-1]
     recent = recent[Members(scans.stream[recent], count).ranks() < _LATEST_EXAMS]
     stream, slopes = scans.stream[recent], points.curves.slopes
@@ -80,7 +86,7 @@ def _levels(scans: Scans, rows: Rows, points: Points, charts: CtCharts, site: Si
     today = EPOCH + timedelta(days=scans.last_day)
     streams = scans.streams.assign(
         level=group_median(stream, adjusted, count),
-        error=1.25 * group_mean(stream, points.sd[recent], count) / np.sqrt(np.maximum(exams, 1)),
+        error=MEDIAN_ERROR * group_mean(stream, points.sd[recent], count) / np.sqrt(np.maximum(exams, 1)),
         exams=exams,
         size=np.nan_to_num(group_mean(stream, rows.terms[recent, 0], count)),
         slope=slopes[:, 0],
@@ -97,9 +103,7 @@ def _levels(scans: Scans, rows: Rows, points: Points, charts: CtCharts, site: Si
     # A drift is a finding of its own, and would make the others look out of line.
     drifting = streams["key"].isin([drift.stream for drift in charts.drifts])
     drifting |= streams["scanner_key"].isin([drift.scanner for drift in charts.drifts if not drift.stream])
-    streams["comparable"] = (
-        ~drifting & (streams["exams"] >= _LEAST_NEW_EXAMS) & (streams["acquisition_type"] != "stationary")
-    )
+    streams["comparable"] = ~drifting & (exams >= _LEAST_NEW_EXAMS) & (streams["acquisition_type"] != "stationary")
     return streams
 
 
@@ -108,8 +112,9 @@ def _is_new(streams: pd.DataFrame, scans: Scans, cut_short: bool) -> pd.Series:
     watched_since = float(np.quantile(scans.day, 0.002))
     if cut_short and (busy := scans.members.counts > _LATEST_EXAMS).any():  # only thin streams reach further back
         watched_since = streams["first_day"][busy].min()
-    unseen_days, recent = streams["first_day"] - watched_since, streams["first_day"] > scans.last_day - _LATEST_DAYS
-    return recent & (unseen_days >= _NEW_AFTER_DAYS) & (streams["rate"] * unseen_days >= 8)
+    unseen_days = streams["first_day"] - watched_since
+    recent = streams["first_day"] > scans.last_day - _LATEST_DAYS
+    return recent & (unseen_days >= _NEW_AFTER_DAYS) & (streams["rate"] * unseen_days >= _LEAST_NEW_EXAMS)
 
 
 def _excess(table: dict[str, np.ndarray], stream: int, peers: np.ndarray, ratio: float, basis: Basis) -> Excess:
@@ -118,35 +123,34 @@ def _excess(table: dict[str, np.ndarray], stream: int, peers: np.ndarray, ratio:
     excess = at_size[0] - np.median(at_size[1:])
     doubt = np.hypot(table["errors"][stream], np.mean(table["errors"][peers]) / np.sqrt(len(peers)))
     # Peers that differ widely among themselves set no standard.
-    spread = 1.4826 * np.median(np.abs(at_size[1:] - np.median(at_size[1:])))
+    spread = SD_PER_MAD * np.median(np.abs(at_size[1:] - np.median(at_size[1:])))
     margin = excess - np.sign(table["errors"][stream]) * doubt - max(np.log(ratio), 2 * spread)
     return Excess(stream, peers, float(np.exp(excess)), float(margin), basis)
 
 
-def _above_peers(streams: pd.DataFrame, ratio: float) -> Iterator[Excess]:
-    table = {name: streams[name].to_numpy() for name in ("level", "slope", "size", "errors", "exams", "new")}
-    current = streams["comparable"] & ~streams["retired"] & (streams["last_day"] > streams["today"] - _LATEST_DAYS)
-    named = streams[current & (streams["protocol"] != "")]
-    for group in named.groupby("protocol_key").indices.values():
-        members = named.index.to_numpy()[group]
+def _above_peers(table: dict[str, np.ndarray], ratio: float) -> Iterator[Excess]:
+    current = table["comparable"] & ~table["retired"] & (table["last_day"] > table["today"] - _LATEST_DAYS)
+    named = np.flatnonzero(current & (table["protocol"] != ""))
+    for group in pd.Series(named).groupby(table["protocol_key"][named]).indices.values():
+        members = named[group]
         for stream in members[((table["exams"] >= _LEAST_EXAMS) | table["new"])[members] & (len(members) > 1)]:
             peers = members[members != stream]
             yield _excess(table, stream, peers, ratio if len(peers) > 1 else max(ratio, _ONLY_PEER_RATIO), "protocol")
 
 
-def _above_forerunners(streams: pd.DataFrame, ratio: float) -> Iterator[Excess]:
+def _above_predecessors(table: dict[str, np.ndarray], ratio: float) -> Iterator[Excess]:
     """A new stream has no baseline yet. It may be an old one under a new name, or else is held against its family."""
-    table = {name: streams[name].to_numpy() for name in streams}
     began, ended, rate = table["first_day"], table["last_day"], table["rate"]
-    family, scanner, protocol = (pd.factorize(streams[name])[0] for name in ("family", "scanner", "protocol_key"))
-    stopped = table["comparable"] & (rate * (table["today"] - ended) >= 5)
+    family, scanner, protocol = (pd.factorize(table[name])[0] for name in ("family", "scanner", "protocol_key"))
+    stopped = table["comparable"] & (rate * (table["today"] - ended) >= 5)  # five exams overdue
     for stream in np.flatnonzero(table["new"] & table["comparable"] & ~table["retired"]).tolist():
+        # It ended within a week of this one's start, or four of its own usual gaps sooner.
         handover = stopped & (ended <= began[stream] + 7) & (ended >= began[stream] - 7 - 4 / np.maximum(rate, 1e-9))
         kin = (family == family[stream]) & (began < began[stream])
-        likeness = np.abs(np.log(np.maximum(rate, 1e-9) / rate[stream]))
-        related = kin & ((scanner == scanner[stream]) | (protocol == protocol[stream])) & (likeness < np.log(3))
-        if len(forerunners := np.flatnonzero(handover & related)):
-            old = forerunners[[(likeness + (protocol != protocol[stream]))[forerunners].argmin()]]
+        unlike_rate = np.abs(np.log(np.maximum(rate, 1e-9) / rate[stream]))
+        related = kin & ((scanner == scanner[stream]) | (protocol == protocol[stream])) & (unlike_rate < np.log(3))
+        if len(predecessors := np.flatnonzero(handover & related)):
+            old = predecessors[[(unlike_rate + (protocol != protocol[stream]))[predecessors].argmin()]]
             basis: Basis = "old scanner" if protocol[old[0]] == protocol[stream] else "old protocol"
             yield _excess(table, stream, old, _RENAME_RATIO, basis)
         elif (table["comparable"] & (protocol == protocol[stream])).sum() == 1:

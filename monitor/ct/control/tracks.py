@@ -1,23 +1,23 @@
 """One stream's control chart during a run: learning its level, pinning it, and starting again after a change."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from monitor.ct.control.baselines import PIN_AT_EXAMS, Drift, Level, StreamChart
+from monitor.ct.model.fit import LEAST_SHIFT
 from monitor.stats.control_charts import CLIP, RunningCusum, clipped_mean, likeliest_onset, widened_allowance
 
-LEAST_SHIFT = math.log(1.08)
 LEAST_BASELINE_EXAMS = 10
 _DOUBT = 2.5  # while a sum is above this, exams are kept out of a level that is still being learnt
-_MOST_HELD_BACK = 60
-_MOST_REPLAYED = 1000
+_MOST_HELD_BACK = 60  # so that a lasting doubt cannot stop the learning
+_MOST_RELEARNT = 1000  # more would cost time, and hardly move the level
 _EDIT_Z = 2.0  # the evidence in each exam whose reference mAs departs from a long-standing one
 
 
 @dataclass(frozen=True)
-class Sequence:
+class ScannerExams:
     """A scanner's exams: those of earlier runs, and then the news. A position is a place in this order."""
 
     value: np.ndarray
@@ -30,7 +30,7 @@ class Sequence:
 class Track:
     key: str
     chart: StreamChart
-    exams: Sequence
+    exams: ScannerExams
     positions: np.ndarray
     model: tuple[dict[str, float], list[float]]  # the effects and σ in force, to be frozen with the level
     drift: Drift | None
@@ -41,7 +41,7 @@ class Track:
         if self.chart.pinned:
             self.level = self.chart.pinned
         else:
-            self._replay(self.positions[self.positions < start], self.chart.held_back)
+            self._relearn(self.positions[self.positions < start], self.chart.held_back)
 
     def add(self, z: float, value: float, sd: float, reference_mas: float, time: int) -> float:
         """Returns the greater of the chart's sums."""
@@ -66,33 +66,33 @@ class Track:
 
     def restart(self, onset_s: int, position: int) -> Level:
         """Learn a new level from the onset on. Returns the old one."""
-        so_far, chart = self.positions[self.positions <= position], self.chart
+        chart = self.chart
+        so_far = self.positions[self.positions <= position]
         self._freeze()
         if chart.pinned is None:
-            self._replay(so_far[self.exams.seconds[so_far] < onset_s], 0)
+            self._relearn(so_far[self.exams.seconds[so_far] < onset_s], 0)
         old = self.level
         chart.since_s, chart.pinned, chart.cusum = onset_s, None, RunningCusum()
-        self._replay(so_far, 0)
+        self._relearn(so_far, 0)
         return old
 
     def restore(self, baseline: Level) -> None:
         """A drift has ended, so the pinned level holds again, whichever settings now give it."""
         if baseline.exams >= PIN_AT_EXAMS:
-            baseline = Level(
-                baseline.mean, baseline.weight, baseline.exams, [], self.level.reference_mas, self.level.steady
-            )
-            self.level = self.chart.pinned = baseline
+            self.level = replace(baseline, first=[], reference_mas=self.level.reference_mas, steady=self.level.steady)
+            self.chart.pinned = self.level
             self.held, self.chart.held_back = [], 0
 
     def _with_setting(self, z: float, reference_mas: float) -> float:
         edit = self.level.edit(reference_mas)
         return z / 2 + math.copysign(_EDIT_Z, edit) if abs(edit) >= LEAST_SHIFT else z
 
-    def _replay(self, positions: np.ndarray, held_back: int) -> None:
+    def _relearn(self, positions: np.ndarray, held_back: int) -> None:
         exams = self.exams
-        positions = positions[exams.seconds[positions] >= self.chart.since_s][-_MOST_REPLAYED:]
+        positions = positions[exams.seconds[positions] >= self.chart.since_s][-_MOST_RELEARNT:]
         columns = (column[positions].tolist() for column in (exams.value, exams.sd, exams.reference_mas))
-        self.level, self.held = Level(), list(zip(*columns, strict=True))
+        self.level = Level()
+        self.held = list(zip(*columns, strict=True))
         self._learn(held_back)
 
     def _learn(self, held_back: int) -> None:

@@ -10,7 +10,7 @@ from monitor.ct.model.regression import (
     LEVEL_PARENTS,
     LIMIT_Z,
     SPREAD_PARENTS,
-    Eras,
+    ChangePoints,
     Parents,
     Regression,
     Rows,
@@ -33,15 +33,20 @@ from monitor.stats.limits import (
     unstretched,
 )
 from monitor.stats.pooling import Lines, LineSums, Pooled, delete_each, excess_variance, pool_levels
+from monitor.stats.robust import SD_PER_MAD
 
-_LEAVE_OUT_Z = 3.3
+LEAST_SHIFT = float(np.log(1.08))  # a smaller lasting change in dose is not worth a review
+MEDIAN_ERROR = 1.25  # the standard error of a median over that of a mean: √(π/2)
+_LEAVE_OUT_Z = 3.3  # one sound event in a thousand
 _TRIMMED_VARIANCE = 0.989  # of a normal variable that is cut there
 _LEVEL_GUESSES = (2.0**2, 0.5**2, 0.2**2, 0.3**2, 0.25**2)  # variances for LEVEL_PARENTS, then the stream's own
 _SLOPE_GUESS = 0.5**2
+_VAGUE = 100.0  # a prior variance that leaves the fit to the data
 _COMMON_SHARE, _COMMON_EVENTS = 0.08, 4  # a dose as frequent as this is part of a stream's practice
 _COMMON_DOUBLED_SHARE = 0.2  # but a doubled dose must be more frequent, lest a recurring fault pass for practice
-_MOST_FLAGGED = 0.02
+_MOST_FLAGGED = 0.02  # a greater share is taken for heavy tails, not faults
 _ROUNDS = 3
+_EVENTS_BESIDE_STEP, _STEP_Z = 20, 5.5  # well above 3, since the best of every possible split is tested
 
 
 def fit_regression(
@@ -51,13 +56,14 @@ def fit_regression(
     thinning = _thinning(rows, chosen, most_rows)
     chosen = chosen[thinning.keeps(rows)[chosen]]
     present = np.unique(rows.stream[chosen])
-    rows, thinning = rows.take(chosen), Thinning(thinning.share[present], thinning.until_s[present])
+    rows = rows.take(chosen)
+    thinning = Thinning(thinning.share[present], thinning.until_s[present])
     fewer = _thinning(rows, np.arange(len(rows)), most_slope_rows).keeps(rows)
     shared = fit_shared_slopes(rows.take(np.flatnonzero(fewer)))
     slopes = slopes_by_stream(shared.slopes, rows.streams, len(rows.term_names))
     residual = rows.y - rows.combine(slopes) - rows.category_effects(shared.category_effects)
-    eras = find_eras(rows, residual, _rough_sd(rows, residual)[rows.stream, rows.spread])
-    levels = _Levels(rows, residual - eras.at(rows), eras.at(rows))
+    steps = find_change_points(rows, residual, _rough_sd(rows, residual)[rows.stream, rows.spread])
+    levels = _Levels(rows, residual - steps.at(rows), steps.at(rows))
     for _ in range(_ROUNDS - 1):
         levels.reweigh(levels.fit())
     last = levels.fit()
@@ -65,23 +71,14 @@ def fit_regression(
     inflation = float(np.sqrt(1 + 2 * shared.selected / max(len(rows) - len(rows.streams) - shared.selected, 5)))
     z = last.z / inflation
     reach = _reach(rows, z, last.residual)
-    fits = StreamFits(levels.counts, slopes, last.lines, eras, levels.sd, last.squares, last.dof, reach, thinning)
-    varying = fits.sd[rows.stream, rows.spread] > 1.5 * LEAST_SD
-    # Without sizes, spread has many causes that the model cannot see, and a gap proves nothing.
-    faults_lie_apart = np.mean(rows.terms[:, 0] != 0) > 0.5 and not has_heavy_tails(z[varying])
-    if faults_lie_apart:
-        varying &= np.abs(z) < SHOULDER[1]
-    stretches = tail_stretches(z[varying], rows.tail[varying], rows.tails)
-    if not faults_lie_apart:
-        uncommon = np.abs(z) > reach[rows.stream, (z > 0).astype(int)]
-        stretches = _widened(stretches, rows, z * (uncommon & (np.abs(last.residual) > np.log(least_ratio))))
+    fits = StreamFits(levels.counts, slopes, last.lines, steps, levels.sd, last.squares, last.dof, reach, thinning)
     return Regression(
         tuple(rows.streams["key"]),
         rows.term_names,
         fits,
         replace(levels.parents(last), slopes=shared.slopes),
         shared.category_effects,
-        stretches,
+        _tails(rows, fits, z, last.residual, least_ratio),
         inflation,
         rows.case[~levels.kept],
         shared.alpha,
@@ -89,6 +86,25 @@ def fit_regression(
         shared.candidates,
         shared.selected,
     )
+
+
+def _tails(rows: Rows, fits: StreamFits, z: np.ndarray, residual: np.ndarray, least_ratio: float) -> np.ndarray:
+    """How far to stretch the limits, for each kind of tail and each side."""
+    varying = fits.sd[rows.stream, rows.spread] > 1.5 * LEAST_SD
+    # Without sizes, spread has many causes that the model cannot see, and a gap proves nothing.
+    if np.mean(rows.terms[:, 0] != 0) > 0.5 and not has_heavy_tails(z[varying]):
+        sound = varying & (np.abs(z) < SHOULDER[1])
+        return tail_stretches(z[sound], rows.tail[sound], rows.tails)
+    stretches = tail_stretches(z[varying], rows.tail[varying], rows.tails)
+    # Where more is flagged than faults could account for, the tails are heavier than their 2.5% points show.
+    allowed = _MOST_FLAGGED * len(z) + np.sqrt(_MOST_FLAGGED * len(z))
+    far = np.abs(z) > np.maximum(fits.reach[rows.stream, (z > 0).astype(int)], 2)
+    far &= np.abs(residual) > np.log(least_ratio)
+    for factor in np.arange(1, MAX_STRETCH, 0.1):
+        widened = np.minimum(stretches * factor, MAX_STRETCH)
+        if (np.abs(unstretched(z[far], *widened[rows.tail[far]].T)) > LIMIT_Z).sum() <= allowed:
+            return widened
+    return stretches  # they lie so far out that they are no tail of the rest
 
 
 @dataclass(frozen=True)
@@ -106,40 +122,44 @@ class _Round:
 class _Levels:
     """Reweighted least squares for each stream's line and σ, started from medians."""
 
-    def __init__(self, rows: Rows, y: np.ndarray, era_offset: np.ndarray) -> None:
-        self.rows, self.y, self.x = rows, y, rows.terms[:, 0].astype(float)
+    def __init__(self, rows: Rows, y: np.ndarray, step_offset: np.ndarray) -> None:
+        self.rows, self.y = rows, y
+        self.x = rows.terms[:, 0].astype(float)
         self.streams = len(rows.streams)
         self.cell = rows.stream.astype(np.intp) * rows.spreads + rows.spread
         self.counts = group_sum(rows.stream, None, self.streams)
-        self.level_parents = [_coded(parent_names(rows.streams, column)) for column in LEVEL_PARENTS]
-        self.spread_parents = [_coded(parent_names(rows.streams, column, True)) for column in SPREAD_PARENTS]
+        self.level_parents = [pd.factorize(parent_names(rows.streams, column)) for column in LEVEL_PARENTS]
+        self.spread_parents = [pd.factorize(parent_names(rows.streams, column, True)) for column in SPREAD_PARENTS]
         self.medians = group_median(rows.stream, y, self.streams)
         self.sd = _rough_sd(rows, y)
         deviation = np.abs(y - self.medians[rows.stream])
         self.kept = (deviation < 4 * self.sd.ravel()[self.cell]) | (self.counts[rows.stream] <= 2)
-        self.unadjusted_variance = _pooled_sd(rows, rows.y - era_offset, np.zeros(len(rows), int), 1)[0] ** 2
+        self.unadjusted_variance = _pooled_sd(rows, rows.y - step_offset, np.zeros(len(rows), int), 1)[0] ** 2
 
     def fit(self) -> _Round:
-        stream, variance = self.rows.stream, self.sd.ravel()[self.cell] ** 2
+        stream = self.rows.stream
+        variance = self.sd.ravel()[self.cell] ** 2
         sums = LineSums.of(stream, self.streams, self.x, self.y, self.kept / variance)
-        free = sums.fit(self.medians, 100.0, 100.0)
-        sloped = free.slope_variance < 10
+        free = sums.fit(self.medians, _VAGUE, _VAGUE)
+        sloped = free.slope_variance < _VAGUE / 10
         slope_variance = excess_variance(free.slope[sloped], free.slope_variance[sloped], _SLOPE_GUESS)
-        alone = sums.fit(self.medians, 100.0, slope_variance)
-        pooled = pool_levels(
-            alone.level, alone.level_variance, [codes for codes, _ in self.level_parents], _LEVEL_GUESSES
-        )
+        alone = sums.fit(self.medians, _VAGUE, slope_variance)
+        parents = [codes for codes, _ in self.level_parents]
+        pooled = pool_levels(alone.level, alone.level_variance, parents, _LEVEL_GUESSES)
         # Three events that agree with each other outvote parents that they contradict.
         surprise = np.where(self.counts >= 3, (self.medians - pooled.prior) ** 2, 0)
-        contradicts = surprise > 4 * (pooled.prior_variance + alone.level_variance * (alone.level_variance < 50))
+        own_variance = np.where(alone.level_variance < _VAGUE / 2, alone.level_variance, 0)
+        contradicts = surprise > 4 * (pooled.prior_variance + own_variance)
         lines = sums.fit(pooled.prior, np.where(contradicts, 4 * surprise, pooled.prior_variance), slope_variance)
 
-        residual, uncertainty = self.y - lines.predict(stream, self.x), lines.variance(stream, self.x) / variance
+        residual = self.y - lines.predict(stream, self.x)
+        uncertainty = lines.variance(stream, self.x) / variance
         squares = self._by_cell(self.kept * residual**2) / _TRIMMED_VARIANCE
         dof = self._by_cell(self.kept * (1 - uncertainty))
         parents = [codes for codes, _ in self.spread_parents]
         variances = pool_variances(np.maximum(squares, dof * LEAST_SD**2), dof, parents, self.unadjusted_variance)
-        squares, dof = squares + variances.prior * variances.prior_dof, dof + variances.prior_dof
+        squares += variances.prior * variances.prior_dof
+        dof += variances.prior_dof
         deleted = delete_each(residual, uncertainty, self.kept, squares.flat[self.cell], dof.flat[self.cell], LEAST_SD)
         z = normal_equivalent(deleted.studentized, deleted.dof)
         return _Round(pooled, variances, slope_variance, lines, squares, dof, deleted.residual, z)
@@ -164,11 +184,6 @@ class _Levels:
         return group_sum(self.cell, values, self.sd.size).reshape(self.sd.shape)
 
 
-def _coded(names: list[str]) -> tuple[np.ndarray, list[str]]:
-    codes, distinct = pd.factorize(pd.Series(names))
-    return codes, list(distinct)
-
-
 def _thinning(rows: Rows, chosen: np.ndarray, most: int) -> Thinning:
     """Each busy stream keeps an even share of its history, and all its latest rows, which show any new practice."""
     members = Members(rows.stream[chosen], len(rows.streams))
@@ -187,15 +202,16 @@ def _pooled_sd(rows: Rows, y: np.ndarray, kind: np.ndarray, kinds: int) -> np.nd
     counts = np.bincount(rows.stream)[rows.stream]
     deviation = np.abs(y - group_median(rows.stream, y, len(rows.streams))[rows.stream])
     usable = (counts >= 3) & (deviation > 1e-6)
-    return np.nan_to_num(1.4826 * group_median(kind[usable], deviation[usable], kinds), nan=0.3)
+    return np.nan_to_num(SD_PER_MAD * group_median(kind[usable], deviation[usable], kinds), nan=0.3)
 
 
 def _rough_sd(rows: Rows, y: np.ndarray) -> np.ndarray:
-    """Streams × spreads: each stream's median deviation, drawn toward that of its kind."""
+    """Streams × spreads: each stream's median deviation, drawn toward that of its kind as if by eight events."""
     streams = len(rows.streams)
     typical = _pooled_sd(rows, y, rows.spread, rows.spreads)
     deviation = np.abs(y - group_median(rows.stream, y, streams)[rows.stream]) / typical[rows.spread]
-    own, counts = 1.4826 * group_median(rows.stream, deviation, streams), np.bincount(rows.stream) - 1
+    own = SD_PER_MAD * group_median(rows.stream, deviation, streams)
+    counts = np.bincount(rows.stream) - 1
     return np.maximum(np.outer(np.sqrt((counts * own**2 + 8) / (counts + 8)), typical), LEAST_SD)
 
 
@@ -212,34 +228,17 @@ def _reach(rows: Rows, z: np.ndarray, residual: np.ndarray) -> np.ndarray:
     return np.where(reach > 2.4, 1.25 * reach, 0)
 
 
-def _widened(stretches: np.ndarray, rows: Rows, z: np.ndarray) -> np.ndarray:
-    """Where more is flagged than faults could account for, the tails are heavier than their 2.5% points show."""
-    allowed = _MOST_FLAGGED * len(z) + np.sqrt(_MOST_FLAGGED * len(z))
-    far = np.abs(z) > 2
-    for factor in np.arange(1, MAX_STRETCH, 0.1):
-        widened = np.minimum(stretches * factor, MAX_STRETCH)
-        if (np.abs(unstretched(z[far], *widened[rows.tail[far]].T)) > LIMIT_Z).sum() <= allowed:
-            return widened
-    return stretches  # they lie so far out that they are no tail of the rest
-
-
-LEAST_EVENTS = 20
-_LEAST_STEP = np.log(1.08)
-_STANDARD_ERRORS = 5.5
-_STREAM_ROUNDS = 2
-
-
-def find_eras(rows: Rows, residual: np.ndarray, sd: np.ndarray) -> Eras:
+def find_change_points(rows: Rows, residual: np.ndarray, sd: np.ndarray) -> ChangePoints:
     """One step for each whole scanner, and then up to two for each stream. `sd` is each row's."""
     streams = len(rows.streams)
     scanner = rows.streams["scanner_code"].to_numpy()
     steps = []
-    for owner in (scanner, *[np.arange(streams)] * _STREAM_ROUNDS):
+    for owner in (scanner, np.arange(streams), np.arange(streams)):
         residual = residual - group_median(rows.stream, residual, streams)[rows.stream]
         z = np.clip(residual / sd, -CLIP, CLIP)
         owners = int(owner.max()) + 1
-        first_after, strength = best_splits(z, Members(owner[rows.stream], owners), LEAST_EVENTS)
-        until_s = np.where(strength > _STANDARD_ERRORS, rows.seconds[first_after], -np.inf)[owner]
+        first_after, strength = best_splits(z, Members(owner[rows.stream], owners), _EVENTS_BESIDE_STEP)
+        until_s = np.where(strength > _STEP_Z, rows.seconds[first_after], -np.inf)[owner]
         if np.isinf(until_s).all():
             continue
         before = rows.seconds < until_s[rows.stream]
@@ -247,7 +246,7 @@ def find_eras(rows: Rows, residual: np.ndarray, sd: np.ndarray) -> Eras:
         if offset.any():
             residual = residual - before * offset[rows.stream]
             steps.append((np.where(offset != 0, until_s, 0), offset))
-    return Eras(*(np.array([step[part] for step in steps]).reshape(-1, streams).T.copy() for part in (0, 1)))
+    return ChangePoints(*(np.array([step[part] for step in steps]).reshape(-1, streams).T.copy() for part in (0, 1)))
 
 
 def _offsets(
@@ -260,8 +259,8 @@ def _offsets(
     counts = group_sum(side, None, 2 * streams).reshape(-1, 2)
     own = np.nan_to_num(earlier - later)
     weight = counts.prod(axis=1) / counts.sum(axis=1)
-    error = 1.25 * group_median(rows.stream, sd, streams) / np.sqrt(np.maximum(weight, 1e-9))
+    error = MEDIAN_ERROR * group_median(rows.stream, sd, streams) / np.sqrt(np.maximum(weight, 1e-9))
     votes = np.ceil(np.sqrt(weight)).astype(int)  # so that no single stream speaks for its scanner
     common = np.nan_to_num(group_median(np.repeat(owner, votes), np.repeat(own, votes), owners))[owner]
     differs = (np.abs(own - common) > 2.5 * error) & (counts.min(axis=1) >= 4)
-    return np.where((np.abs(common) >= _LEAST_STEP) & (counts[:, 1] > 0), np.where(differs, own, common), 0)
+    return np.where((np.abs(common) >= LEAST_SHIFT) & (counts[:, 1] > 0), np.where(differs, own, common), 0)

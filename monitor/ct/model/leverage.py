@@ -11,8 +11,8 @@ from monitor.ct.size import DIAMETER, TERMS, measurements
 from monitor.ct.streams import Scans
 from monitor.stats.least_squares import LinearFit, fit_linear
 
-MARKED_SHARE = 0.005
-_LEAST_EVENTS, _MOST_EVENTS = 20, 50_000
+_MARKED_SHARE = 0.005  # few enough to list in a report
+_LEAST_EVENTS, _MOST_EVENTS = 20, 50_000  # more would cost time, and not move the limit
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,8 @@ def fit_hats(scans: Scans, dose: Rows, usable: np.ndarray) -> dict[str, Hat]:
             sample = x[:: len(x) // _MOST_EVENTS + 1]
             fit = fit_linear(sample, np.zeros(len(sample)))
             # In a small table, the share would mark the least ordinary patient, however ordinary.
-            if_normal = (1 + chdtri(max(fit.parameters - 1, 1), MARKED_SHARE)) / fit.rows
-            limit = max(float(np.quantile(fit.hat(sample), 1 - MARKED_SHARE)), float(if_normal))
+            if_normal = (1 + chdtri(max(fit.parameters - 1, 1), _MARKED_SHARE)) / fit.rows
+            limit = max(float(np.quantile(fit.hat(sample), 1 - _MARKED_SHARE)), float(if_normal))
             hats[name] = Hat(fit, len(x) / len(sample), limit)
     return hats
 

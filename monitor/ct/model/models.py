@@ -11,7 +11,7 @@ from monitor.ct.model.fit import fit_regression
 from monitor.ct.model.leverage import Hat, fit_hats
 from monitor.ct.model.quantities import dose_rows, exam_rows, group_exams, length_rows, technique_rows
 from monitor.ct.model.regression import Prediction, Regression, Rows
-from monitor.ct.model.usual_settings import Habits, learn_habits
+from monitor.ct.model.usual_settings import UsualSettings, learn_usual_settings
 from monitor.ct.size import patient_sizes
 from monitor.ct.streams import Scans, sort_into_streams
 from monitor.errors import FitError
@@ -19,7 +19,7 @@ from monitor.rulepacks import RulePacks
 from monitor.stats.groups import group_sum
 
 LEAST_EVENTS = 20  # in one population: an age band, with CTDIvol or with DLP alone
-_CHECKED_EVENTS = 1000
+_CHECKED_EVENTS, _LEAST_CHECKED = 1000, 200  # with fewer, two median errors could differ by chance
 
 Regressions = dict[str, Regression]  # by population
 
@@ -30,7 +30,7 @@ class CtModel:
     technique: Regressions
     length: Regressions
     exam_dlp: Regressions
-    habits: Habits
+    habits: UsualSettings
     hats: dict[str, Hat]
     most_current_ma: dict[str, float]  # by scanner, where its tube's limit shows in the data
     predictors: tuple[str, ...]
@@ -38,7 +38,7 @@ class CtModel:
     last_case: int
 
 
-NO_MODEL = CtModel({}, {}, {}, {}, Habits((), {}), {}, {}, (), 0, -1)
+NO_MODEL = CtModel({}, {}, {}, {}, UsualSettings((), {}), {}, {}, (), 0, -1)
 
 
 def fit(
@@ -48,9 +48,20 @@ def fit(
     if len(events) < LEAST_EVENTS:
         return None
     scans = sort_into_streams(events, packs)
-    sizes, exams, usable = patient_sizes(scans), group_exams(scans), scans.mask("trainable")
-    rows, ratio = dose_rows(scans, sizes, settings.predictors), settings.min_dose_ratio
-    dose = _fit_each(rows, usable, 400_000, 45_000, ratio)
+    sizes = patient_sizes(scans)
+    exams = group_exams(scans)
+    usable = scans.mask("trainable")
+
+    def fit_each(rows: Rows, usable: np.ndarray, most_rows: int, most_slope_rows: int) -> Regressions:
+        """The numbers of rows bound the time that a fit takes. The dose matters most, so it gets most."""
+        return {
+            name: fit_regression(rows, chosen, most_rows, most_slope_rows, settings.min_dose_ratio)
+            for name, chosen in _populations(rows, usable)
+            if len(chosen) >= LEAST_EVENTS
+        }
+
+    rows = dose_rows(scans, sizes, settings.predictors)
+    dose = fit_each(rows, usable, 400_000, 45_000)
     if not dose:
         return None
     _check(dose, rows, usable, previous)
@@ -58,12 +69,10 @@ def fit(
     adds_to_dose = len(exams.first) < len(scans) or (scans.streams["measure"] == "CTDIvol").any()
     return CtModel(
         dose=dose,
-        technique=_fit_each(technique_rows(scans, rows), usable, 100_000, 20_000, ratio),
-        length=_fit_each(length_rows(scans, rows), usable, 100_000, 10_000, ratio),
-        exam_dlp=_fit_each(exam_rows(exams, rows), exams.throughout(usable), 100_000, 20_000, ratio)
-        if adds_to_dose
-        else {},
-        habits=learn_habits(scans, sizes.size_class, exams, usable),
+        technique=fit_each(technique_rows(scans, rows), usable, 100_000, 20_000),
+        length=fit_each(length_rows(scans, rows), usable, 100_000, 10_000),
+        exam_dlp=fit_each(exam_rows(exams, rows), exams.throughout(usable), 100_000, 20_000) if adds_to_dose else {},
+        habits=learn_usual_settings(scans, sizes.size_class, exams, usable),
         hats=fit_hats(scans, rows, usable),
         most_current_ma=_tube_limits(scans, usable),
         predictors=settings.predictors,
@@ -90,17 +99,11 @@ def _populations(rows: Rows, usable: np.ndarray) -> Iterator[tuple[str, np.ndarr
             yield name, chosen
 
 
-def _fit_each(rows: Rows, usable: np.ndarray, most_rows: int, most_slope_rows: int, ratio: float) -> Regressions:
-    return {
-        name: fit_regression(rows, chosen, most_rows, most_slope_rows, ratio)
-        for name, chosen in _populations(rows, usable)
-        if len(chosen) >= LEAST_EVENTS
-    }
-
-
 def _tube_limits(scans: Scans, usable: np.ndarray) -> dict[str, float]:
+    """A highest current that modulation reached exactly, three times, is the tube's limit."""
     modulated = usable & ~scans.of_stream("fixed")
-    scanner, current = scans.scanner[modulated], np.nan_to_num(scans.positive("tube_current_ma")[modulated])
+    scanner = scans.scanner[modulated]
+    current = np.nan_to_num(scans.positive("tube_current_ma")[modulated])
     names = scans.streams.groupby("scanner_code")["scanner_key"].first()
     most = np.zeros(len(names))
     np.maximum.at(most, scanner, current)
@@ -115,12 +118,13 @@ def _check(dose: Regressions, rows: Rows, usable: np.ndarray, previous: CtModel 
     if previous is None:
         return
     latest = rows.take(np.flatnonzero(usable)[-_CHECKED_EVENTS:])
-    new, old = (
-        np.abs(latest.y - predict(model, latest, learnt).expected)
-        for model, learnt in ((dose, np.ones(len(latest), bool)), (previous.dose, np.zeros(len(latest), bool)))
-    )
+    new = np.abs(predict(dose, latest, np.ones(len(latest), bool)).excess)
+    old = np.abs(predict(previous.dose, latest, np.zeros(len(latest), bool)).excess)
     both = np.isfinite(new + old)
-    if both.sum() >= 200 and (error := np.median(new[both])) > 1.5 * (before := np.median(old[both])) + 0.03:
+    if both.sum() < _LEAST_CHECKED:
+        return
+    error, before = np.median(new[both]), np.median(old[both])
+    if error > 1.5 * before + 0.03:
         raise FitError(
             f"The refitted CT model misses the latest doses by {np.expm1(error):.0%}, and the one in force by "
             f"{np.expm1(before):.0%}. Older records may have arrived in other units. Run `dosewarden check`."

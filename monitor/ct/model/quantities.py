@@ -50,7 +50,7 @@ class Exams:
 def group_exams(scans: Scans) -> Exams:
     protocol = pd.factorize(scans.streams["scanner_key"] + "|" + scans.streams["protocol_name"])[0]
     of_event, distinct = pd.factorize(scans.exam * len(protocol) + protocol[scans.stream])
-    moving = (scans.streams["acquisition_type"] != "stationary").to_numpy()[scans.stream]
+    moving = ~scans.in_streams("acquisition_type", "stationary")
     first, last = np.zeros((2, len(distinct)), np.int32)
     for rows in (np.arange(len(scans)), np.flatnonzero(moving)):
         first[of_event[rows[::-1]]], last[of_event[rows]] = rows[::-1], rows
@@ -64,7 +64,8 @@ def dose_rows(scans: Scans, sizes: Sizes, predictors: Sequence[str]) -> Rows:
     numeric = [name for name in declared if pd.api.types.is_numeric_dtype(scans.events[name])]
     terms, names = sizes.terms, list(TERMS)
     for name in numeric:
-        known = np.isfinite(values := scans.numbers(name))
+        values = scans.numbers(name)
+        known = np.isfinite(values)
         terms = np.column_stack([terms, np.where(known, values, 0).astype(np.float32), ~known])
         names += (name, f"{name} not recorded")
     protocol, protocols = pd.factorize(scans.streams["protocol_key"])
@@ -91,7 +92,7 @@ def dose_rows(scans: Scans, sizes: Sizes, predictors: Sequence[str]) -> Rows:
 def technique_rows(scans: Scans, dose: Rows) -> Rows:
     """Log CTDIvol less what physics makes of the settings. NaN without a tube current."""
     # Without table movement the dose grows with the number of rotations, which is not recorded.
-    cumulative = scans.streams["acquisition_type"].isin(["stationary", "free"]).to_numpy()[scans.stream]
+    cumulative = scans.in_streams("acquisition_type", "stationary", "free")
     y = np.log(np.where(cumulative, np.nan, scans.positive("ctdivol_mgy")))
     terms = np.zeros((len(scans), 2 * len(_TECHNIQUE)), np.float32, order="F")
     for column, (name, (usual, power)) in enumerate(_TECHNIQUE.items()):
@@ -115,9 +116,8 @@ def technique_rows(scans: Scans, dose: Rows) -> Rows:
 
 def length_rows(scans: Scans, dose: Rows) -> Rows:
     # A length worked out from the DLP includes over-ranging, so it has an offset of its own.
-    derived = Category(
-        np.isnan(scans.positive("scan_length_mm")).astype(np.int8), ["length recorded", "length from DLP"]
-    )
+    from_dlp = np.isnan(scans.positive("scan_length_mm"))
+    derived = Category(from_dlp.astype(np.int8), ["length recorded", "length from DLP"])
     return replace(dose, y=np.log(scans.length_mm), local_terms=1, categories=(*dose.categories, derived))
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,8 @@ LEVEL_PARENTS = ("kind", "family", "scanner_kind", "protocol_key")
 SPREAD_PARENTS = ("family", "scanner_key", "protocol_key")
 SLOPE_PARENTS = ("population", "family", "scanner_key", "protocol_key")
 OWN_EVENTS = 5  # with fewer, a stream's level is mostly its parents'
-_UNKNOWN_SD = 1.0
-_ABSURD = 10.0  # in logs
+_UNKNOWN_SD = 1.0  # in logs: at 3σ a factor of 20, which nothing could fail
+_ABSURD = 10.0  # in logs: beyond any real dose, and short of overflow
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Eras:
+class ChangePoints:
     """Lasting steps in a stream's history, as streams × steps. The fitted level is the latest one."""
 
     until_s: np.ndarray
@@ -108,18 +108,12 @@ class StreamFits:
     events: np.ndarray
     slopes: np.ndarray
     lines: Lines
-    eras: Eras
+    eras: ChangePoints
     weighting_sd: np.ndarray
     squares: np.ndarray
     dof: np.ndarray
     reach: np.ndarray  # low and high: the raw z up to which a stream's doses are common
     thinning: Thinning
-
-    def slopes_of(self, fitted: tuple[str, ...], wanted: tuple[str, ...]) -> np.ndarray:
-        """Streams × the wanted terms, with each stream's own slope included."""
-        slopes = aligned(self.slopes, fitted, wanted)
-        slopes[:, 0] += self.lines.slope
-        return slopes
 
     @property
     def sd(self) -> np.ndarray:
@@ -201,15 +195,18 @@ class Regression:
     def fits_for(self, streams: pd.DataFrame) -> StreamFits:
         index = pd.Index(self.keys).get_indexer(streams["key"])
         unseen = index < 0
+        if not unseen.any():
+            return _rows_of(index, self.fits)
         index[unseen] = len(self.keys) + np.arange(unseen.sum())
-        return _joined(self.fits, self._borrowed(streams[unseen]), index)
+        return _rows_of(index, self.fits, self._borrowed(streams[unseen]))
 
     def predict(self, rows: Rows, learnt: np.ndarray, caution: np.ndarray | float = 1.0) -> Prediction:
         """A row that was `learnt` from is compared with the fit that leaves it out. `caution` widens the limits."""
-        fits, stream = self.fits_for(rows.streams), rows.stream
-        x, cell = rows.terms[:, 0].astype(float), (stream, rows.spread)
-        line = fits.lines.predict(stream, x)
-        residual = rows.y - line - rows.combine(aligned(fits.slopes, self.term_names, rows.term_names))
+        fits = self.fits_for(rows.streams)
+        stream, cell = rows.stream, (rows.stream, rows.spread)
+        x = rows.terms[:, 0].astype(float)
+        residual = rows.y - fits.lines.predict(stream, x)
+        residual -= rows.combine(aligned(fits.slopes, self.term_names, rows.term_names))
         residual -= rows.category_effects(self.category_effects) + fits.eras.at(rows)
         uncertainty = fits.lines.variance(stream, x) / fits.weighting_sd[cell] ** 2
         fitted = learnt & fits.thinning.keeps(rows) & ~np.isin(rows.case, self.left_out) & (fits.events[stream] > 0)
@@ -218,11 +215,8 @@ class Regression:
 
         own_events = (fits.events[stream] - fitted).astype(np.int32)
         sd = deleted.sd * self.inflation * caution
-        sd[(own_events < 2) & (sd > _UNKNOWN_SD) | ~(np.abs(deleted.residual) < 3 * _ABSURD)] = np.nan
-        low, high = (
-            np.maximum(self.stretches[rows.tail, side], (fits.reach[stream, side] - 1) / (LIMIT_Z - 1))
-            for side in (0, 1)
-        )
+        sd[((own_events < 2) & (sd > _UNKNOWN_SD)) | ~(np.abs(deleted.residual) < 3 * _ABSURD)] = np.nan
+        low, high = np.maximum(self.stretches[rows.tail], (fits.reach[stream] - 1) / (LIMIT_Z - 1)).T
         expected = np.where(np.isnan(sd), np.nan, rows.y - deleted.residual)
         return Prediction(
             expected,
@@ -242,13 +236,14 @@ class Regression:
         for column in SPREAD_PARENTS:
             names = parent_names(streams, column, by_current=True)
             variance *= look_up(parents.variance_ratios, names, [1.0] * len(parents.variance))
-        zero, dof = np.zeros(count), np.tile(parents.dof, (count, 1))
+        zero = np.zeros(count)
+        dof = np.tile(parents.dof, (count, 1))
         no_steps = np.zeros((count, self.fits.eras.offset.shape[1]))
         return StreamFits(
             events=zero,
             slopes=slopes_by_stream(parents.slopes, streams, self.fits.slopes.shape[1]),
             lines=Lines(level[:, 0], zero, level[:, 1], zero, zero + parents.slope_variance),
-            eras=Eras(no_steps, no_steps),
+            eras=ChangePoints(no_steps, no_steps),
             weighting_sd=np.maximum(np.sqrt(variance), LEAST_SD),
             squares=variance * dof,
             dof=dof,
@@ -257,12 +252,10 @@ class Regression:
         )
 
 
-def parent_names(streams: pd.DataFrame, column: str, by_current: bool = False) -> list[str]:
+def parent_names(streams: pd.DataFrame, column: str, by_current: bool = False) -> np.ndarray:
     """Fixed-current streams do not follow size, so they share slopes and spreads only with each other."""
-    fixed = streams["fixed"].to_numpy() & by_current
-    return [
-        f"{column}={name}{'|fixed' * one}" for name, one in zip(streams[column].tolist(), fixed.tolist(), strict=True)
-    ]
+    suffixes = np.where(streams["fixed"].to_numpy() & by_current, "|fixed", "").astype(object)
+    return f"{column}=" + streams[column].to_numpy(object) + suffixes
 
 
 def aligned(slopes: np.ndarray, fitted: tuple[str, ...], wanted: tuple[str, ...]) -> np.ndarray:
@@ -270,7 +263,7 @@ def aligned(slopes: np.ndarray, fitted: tuple[str, ...], wanted: tuple[str, ...]
     return np.column_stack([slopes, np.zeros(len(slopes))])[:, pd.Index(fitted).get_indexer(wanted)]
 
 
-def look_up(table: dict[str, list[float]], names: list[str], default: list[float]) -> np.ndarray:
+def look_up(table: dict[str, list[float]], names: np.ndarray, default: list[float]) -> np.ndarray:
     return np.array([table.get(name, default) for name in names]).reshape(len(names), len(default))
 
 
@@ -279,12 +272,10 @@ def slopes_by_stream(slopes: dict[str, list[float]], streams: pd.DataFrame, term
     return np.sum([look_up(slopes, parent, [0.0] * terms) for parent in names], axis=0)
 
 
-def _joined(first: StreamFits, second: StreamFits, index: np.ndarray) -> StreamFits:
-    def rows_of(one: object, other: object) -> object:
-        if isinstance(one, np.ndarray):
-            return np.concatenate([one, other])[index]
-        return type(one)(**{name: rows_of(part, getattr(other, name)) for name, part in vars(one).items()})
-
-    joined = rows_of(first, second)
-    assert isinstance(joined, StreamFits)
-    return joined
+def _rows_of(index: np.ndarray, *parts: Any) -> Any:
+    """Rows of like arrays laid end to end, or of each array within like dataclasses."""
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)[index]
+    return replace(
+        parts[0], **{name: _rows_of(index, *(getattr(one, name) for one in parts)) for name in vars(parts[0])}
+    )

@@ -12,7 +12,7 @@ from monitor.stats.groups import Members, group_mean, group_sum
 from monitor.stats.lasso import lasso_cv
 from monitor.stats.robust import wasserstein_cv
 
-MAX_CANDIDATES = 150  # for each kind of parent, and for each category
+_MOST_CANDIDATES = 150  # for each kind of parent, and for each category: the cost of a fit grows with their square
 _LEAST_ROWS = 10  # a candidate that rests on fewer could explain one wrong dose away
 _FOLDS = 5
 
@@ -59,10 +59,9 @@ def _candidates(rows: Rows) -> tuple[sparse.csr_array, list[tuple[str, int | Non
     labels: list[tuple[str, int | None]] = []
     entries, seen = [], set()
     for parent in SLOPE_PARENTS:
-        owner, names = pd.factorize(pd.Series(parent_names(rows.streams, parent, by_current=True)))
+        owner, names = pd.factorize(parent_names(rows.streams, parent, by_current=True))
         owner = owner[rows.stream]
-        general = parent in ("population", "family")
-        terms = squared[: None if general else rows.local_terms]
+        terms = squared if parent in ("population", "family") else squared[: rows.local_terms]
         # The participation ratio: about how many rows carry a term's variation.
         sums = np.array([[group_sum(owner, power, len(names)) for power in (term, term * term)] for term in terms])
         support = sums[:, 0] ** 2 / np.maximum(sums[:, 1], 1e-300)
@@ -74,10 +73,8 @@ def _candidates(rows: Rows) -> tuple[sparse.csr_array, list[tuple[str, int | Non
                 labels.append((names[code], term))
         entries += [(column[term][owner], rows.terms[:, term]) for term in np.flatnonzero(column.max(axis=1) >= 0)]
     for category in rows.categories:
-        _, pair, together = np.unique(
-            rows.stream.astype(np.int64) * len(category.names) + category.codes, return_inverse=True, return_counts=True
-        )
-        contrast = 1 - together[pair] / np.bincount(rows.stream)[rows.stream]
+        pair = pd.factorize(rows.stream.astype(np.int64) * len(category.names) + category.codes)[0]
+        contrast = 1 - np.bincount(pair)[pair] / np.bincount(rows.stream)[rows.stream]
         column = np.full(len(category.names), -1)
         for (code,) in _best(group_sum(category.codes, contrast, len(category.names)), _LEAST_ROWS / 2):
             column[code] = len(labels)
@@ -93,6 +90,6 @@ def _candidates(rows: Rows) -> tuple[sparse.csr_array, list[tuple[str, int | Non
 
 
 def _best(support: np.ndarray, least: float) -> list[tuple[int, ...]]:
-    best = np.argsort(-support, axis=None, kind="stable")[:MAX_CANDIDATES]
+    best = np.argsort(-support, axis=None, kind="stable")[:_MOST_CANDIDATES]
     chosen = np.unravel_index(np.sort(best[support.ravel()[best] >= least]), support.shape)
     return list(zip(*(axis.tolist() for axis in chosen), strict=True))

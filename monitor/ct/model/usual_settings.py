@@ -31,15 +31,15 @@ OFF, ON = 1.0, 2.0  # modulation as a number
 
 _STEPS_PER_LOG, _CODES = 20, 1024  # values within about 5% are one value
 _THIN = (4, 15)  # streams of up to so many events say less about what is usual
-_UNIFORM_SHARE = 0.9
+_UNIFORM_SHARE = 0.9  # a stream that keeps to one value this often is taken to have only one
 _STEP_EDGES = (-0.25, 0, 0.25)  # in logs: one step of tube voltage is another matter than two
 _SITE_EVENTS = 50  # what the site's other streams count for, beside a stream's own events
-_FOLLOWS_SIZE = 0.05
+_FOLLOWS_SIZE = 0.05  # a step that so many of the largest patients get is too frequent for a slip
 
 
 @dataclass(frozen=True)
-class Habit:
-    """One setting. Streams are numbered as in `Habits.keys`."""
+class UsualValues:
+    """One setting. Streams are numbered as in `UsualSettings.keys`."""
 
     cells: np.ndarray  # sorted codes of (stream, value, size class)
     counts: np.ndarray
@@ -82,19 +82,21 @@ class Departure:
 
 
 @dataclass(frozen=True)
-class Habits:
+class UsualSettings:
     keys: tuple[str, ...]
-    settings: dict[str, Habit]
+    settings: dict[str, UsualValues]
 
     def departure(self, name: str, scans: Scans, size: np.ndarray, values: np.ndarray, learnt: np.ndarray) -> Departure:
-        usual, rarity, for_size = np.full(len(scans), np.nan), np.ones(len(scans)), np.zeros(len(scans), bool)
-        if habit := self.settings.get(name):
+        usual = np.full(len(scans), np.nan)
+        rarity = np.ones(len(scans))
+        for_size = np.zeros(len(scans), bool)
+        if learnt_values := self.settings.get(name):
             stream = pd.Index(self.keys).get_indexer(scans.streams["key"])[scans.stream]
-            usual = np.where(stream >= 0, habit.usual[stream, size], np.nan)
+            usual = np.where(stream >= 0, learnt_values.usual[stream, size], np.nan)
             rows = np.flatnonzero(np.abs(np.log(values / usual)) > 1 / _STEPS_PER_LOG)
-            rarity[rows] = habit.rarity(stream[rows], size[rows], values[rows], learnt[rows])
+            rarity[rows] = learnt_values.rarity(stream[rows], size[rows], values[rows], learnt[rows])
             may_be_large = np.isin(size[rows], (UNKNOWN, LARGE, VERY_LARGE))
-            for_size[rows] = may_be_large & habit.suits_large_patients(values[rows], usual[rows])
+            for_size[rows] = may_be_large & learnt_values.suits_large_patients(values[rows], usual[rows])
         return Departure(values, usual, rarity, for_size)
 
 
@@ -113,16 +115,16 @@ def acquisition_counts(scans: Scans, exams: Exams) -> np.ndarray:
     return counts
 
 
-def learn_habits(scans: Scans, size: np.ndarray, exams: Exams, usable: np.ndarray) -> Habits:
+def learn_usual_settings(scans: Scans, size: np.ndarray, exams: Exams, usable: np.ndarray) -> UsualSettings:
     settings = {}
     for name in (*SETTINGS, ACQUISITIONS):
         values = acquisition_counts(scans, exams) if name == ACQUISITIONS else setting_values(scans, name)
         if (known := usable & (values > 0)).any():
             settings[name] = _learn(scans.stream[known], size[known], values[known], len(scans.streams))
-    return Habits(tuple(scans.streams["key"]), settings)
+    return UsualSettings(tuple(scans.streams["key"]), settings)
 
 
-def _learn(stream: np.ndarray, size: np.ndarray, values: np.ndarray, streams: int) -> Habit:
+def _learn(stream: np.ndarray, size: np.ndarray, values: np.ndarray, streams: int) -> UsualValues:
     of_row, cells = pd.factorize(_cell(stream, values) + size, sort=True)
     counts = np.bincount(of_row)
     typical = np.zeros(len(cells))
@@ -139,11 +141,14 @@ def _learn(stream: np.ndarray, size: np.ndarray, values: np.ndarray, streams: in
     others = group_sum(owner, counts, streams)[owner] - 1
     agreeing = group_sum(owner, counts * ~departs, streams)[owner] - ~departs
     uniform = counts * ((others >= 2) & (agreeing >= _UNIFORM_SHARE * others))
-    kind, kinds = np.searchsorted(_THIN, others) * SIZE_CLASSES + size, (len(_THIN) + 1) * SIZE_CLASSES
-    step, steps = _step(typical, typical[overall[owner]]), len(_STEP_EDGES) + 1
+    kinds, steps = (len(_THIN) + 1) * SIZE_CLASSES, len(_STEP_EDGES) + 1
+    kind = np.searchsorted(_THIN, others) * SIZE_CLASSES + size
+    step = _step(typical, typical[overall[owner]])
     departures = group_sum(kind * steps + step, uniform * departs, kinds * steps).reshape(kinds, steps)
     rate = (departures + 0.5) / (group_sum(kind, uniform, kinds)[:, None] + 1)
-    return Habit(cells, counts, np.where(usual >= 0, typical[usual], np.nan), rate.reshape(-1, SIZE_CLASSES, steps))
+    return UsualValues(
+        cells, counts, np.where(usual >= 0, typical[usual], np.nan), rate.reshape(-1, SIZE_CLASSES, steps)
+    )
 
 
 def _step(values: np.ndarray, usual: np.ndarray) -> np.ndarray:

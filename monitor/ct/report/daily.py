@@ -25,6 +25,8 @@ from monitor.stats.control_charts import DECISION_LIMIT, clipped_mean, cusum, ew
 NO_MODEL_NOTE = f"There is no CT model yet, so only limits were checked. It needs {LEAST_EVENTS} usable events."
 _LISTED = 50
 _CHARTED_EXAMS = 300
+_DATA_COLUMNS = ("Patients and dose", "Events fitted", "Streams")
+_FIT_COLUMNS = ("Predictors kept", "LASSO α", "Robust ε", "Typical σ")
 
 
 def sections(scored: Scored, window: Scans, model: CtModel, packs: RulePacks) -> Iterator[Section]:
@@ -82,37 +84,15 @@ def _leverage_section(evidence: Evidence) -> Section:
 
 
 def _model_section(model: CtModel) -> Section:
-    fitted = {
-        "Expected dose": model.dose,
-        "Technique": model.technique,
-        "Scan length": model.length,
-        "Exam DLP": model.exam_dlp,
-    }
-    rows = tuple(
-        (
-            name,
-            population,
-            int(one.fits.events.sum()),
-            len(one.keys),
-            f"{one.selected} of {one.candidates}",
-            one.alpha,
-            one.epsilon,
-            f"{np.expm1(one.typical_sd):.0%}",
-        )
-        for name, regressions in fitted.items()
-        for population, one in regressions.items()
-    )
-    columns = (
-        "Model",
-        "Patients and dose",
-        "Events fitted",
-        "Streams",
-        "Predictors kept",
-        "LASSO α",
-        "Robust ε",
-        "Typical σ",
-    )
-    return Section("CT models", f"Learnt from {counted(model.events, 'event')}.", (Table(columns, rows),))
+    fitted = {"Expected dose": model.dose, "Technique": model.technique, "Scan length": model.length}
+    rows = []
+    for name, regressions in (fitted | {"Exam DLP": model.exam_dlp}).items():
+        for population, one in regressions.items():
+            data = (population, int(one.fits.events.sum()), len(one.keys))
+            fit = (f"{one.selected} of {one.candidates}", one.alpha, one.epsilon, f"{np.expm1(one.typical_sd):.0%}")
+            rows.append((name, *data, *fit))
+    columns = ("Model", *_DATA_COLUMNS, *_FIT_COLUMNS)
+    return Section("CT models", f"Learnt from {counted(model.events, 'event')}.", (Table(columns, tuple(rows)),))
 
 
 def control_charts(
@@ -138,19 +118,18 @@ def control_charts(
         if baseline := charts.baseline(streams["key"][stream]):
             centre, exams, state = baseline.mean, baseline.exams, "pinned"
         else:
-            centre, exams, state = (
-                clipped_mean(points.value[own], points.sd[own]),
-                len(own),
-                "not yet pinned, and is drawn",
-            )
+            centre = clipped_mean(points.value[own], points.sd[own])
+            exams, state = len(own), "not yet pinned, and is drawn"
         notes.append(f"{scans.title(stream)}: the baseline is {state} from {counted(exams, 'exam')}.")
         drawn += _three_charts(scans, points, own[-_CHARTED_EXAMS:], centre, exams)
     return Section(title, "\n".join(notes) or "This protocol has too few exams on this scanner.", charts=tuple(drawn))
 
 
 def _three_charts(scans: Scans, points: Points, rows: np.ndarray, centre: float, exams: int) -> list[Chart]:
-    z, days = (points.value[rows] - centre) / points.sd[rows], listed(scans.day[rows])
-    sums, (means, limits) = cusum(z, widened_allowance(exams)), ewma(z)
+    z = (points.value[rows] - centre) / points.sd[rows]
+    days = listed(scans.day[rows])
+    sums = cusum(z, widened_allowance(exams))
+    means, limits = ewma(z)
     beyond = np.abs(z) > individuals_limit(exams)
     name = scans.title(int(scans.stream[rows[0]]))
 
@@ -159,20 +138,11 @@ def _three_charts(scans: Scans, points: Points, rows: np.ndarray, centre: float,
         band = Series("band", "expected", days, listed(-reach), "In control", listed(reach))
         return Chart(f"{name}: {kind}", "", label, (band, *series), "date")
 
+    rising = Series("line", "observed", days, listed(sums.high), "Rising")
+    falling = Series("line", "context", days, listed(-sums.low), "Falling")
+    each = exam_points("context", scans, rows, z), exam_points("observed", scans, rows[beyond], z[beyond])
     return [
-        chart(
-            "CUSUM",
-            "Sum of σ",
-            DECISION_LIMIT,
-            Series("line", "observed", days, listed(sums.high), "Rising"),
-            Series("line", "context", days, listed(-sums.low), "Falling"),
-        ),
+        chart("CUSUM", "Sum of σ", DECISION_LIMIT, rising, falling),
         chart("EWMA", "σ from the baseline", limits, Series("line", "observed", days, listed(means))),
-        chart(
-            "each exam",
-            "σ from the baseline",
-            individuals_limit(exams),
-            exam_points("context", scans, rows, z),
-            exam_points("observed", scans, rows[beyond], z[beyond]),
-        ),
+        chart("each exam", "σ from the baseline", individuals_limit(exams), *each),
     ]

@@ -1,5 +1,6 @@
-"""Each drift in words, with the setting that changed, and the outliers that it explains."""
+"""Each drift in words, with the setting that changed."""
 
+import math
 from datetime import datetime
 
 import numpy as np
@@ -8,34 +9,38 @@ import pandas as pd
 from monitor.ct.control.drift_exams import DriftExams
 from monitor.ct.model.quantities import KVP_EXPONENT
 from monitor.ct.model.usual_settings import SETTINGS, setting_values
-from monitor.ct.report.wording import compared, day_of, exam_points, figure, sentence, setting_text
+from monitor.ct.report.wording import compared, exam_points, long_date, sentence, setting_text
 from monitor.ct.streams import UNITS
 from monitor.findings.check import URGENT_RATIO
 from monitor.findings.figures import Chart, Series, Table
 from monitor.findings.finding import Finding
-from monitor.findings.wording import counted
+from monitor.findings.wording import counted, figure
 from monitor.stats.control_charts import CLIP
 from monitor.stats.groups import group_median
 
 _COMPARED_EXAMS = 200  # before the onset, in each stream
 _CHART_POINTS = 75  # on each side of the onset
+_SEVERITY_UNIT = np.log(1.1)  # about the least shift that raises an alarm
+_SETTING_MOVED = 0.04  # in logs: more than the rounding of a recorded setting
 
 
 def drift_finding(drifts: list[DriftExams]) -> Finding:
     """The streams of one protocol may share a cause. The busiest that has not returned speaks for them."""
     drift = max(drifts, key=lambda one: (one.state.ended_s is None, one.during.sum()))
     state, scans, during = drift.state, drift.scans, drift.during
-    ratio, stream = float(np.exp(drift.shift)), scans.streams.iloc[scans.stream[-1]]
-    onset, detected_at, ended = (
-        datetime.fromtimestamp(seconds, scans.time(0).tzinfo)
-        for seconds in (state.onset_s, min(one.state.detected_s for one in drifts), state.ended_s or 0)
-    )
+    ratio = float(np.exp(drift.shift))
+    stream = scans.streams.iloc[scans.stream[-1]]
+    zone = scans.time(0).tzinfo
+    onset = datetime.fromtimestamp(state.onset_s, zone)
+    detected_at = datetime.fromtimestamp(min(one.state.detected_s for one in drifts), zone)
     exams = counted(len(np.unique(scans.exam[during])), "exam")
-    when = f"from about {day_of(onset)} to {day_of(ended)}" if state.ended_s else f"since about {day_of(onset)}"
+    when = f"since about {long_date(onset)}"
+    if state.ended_s:
+        when = f"from about {long_date(onset)} to {long_date(datetime.fromtimestamp(state.ended_s, zone))}"
     if state.stream:
         text = f"{scans.title(scans.stream[-1])}: {compared(ratio)} its baseline across {exams}, {when}"
-        if (measured := drift.measured).any():
-            typical = float(np.median(scans.dose[measured]))
+        if drift.measured.any():
+            typical = float(np.median(scans.dose[drift.measured]))
             unit = UNITS[stream["measure"]]
             text += f" ({stream['measure']} {figure(typical)} {unit} where {figure(typical / ratio)} was expected)"
     else:
@@ -54,7 +59,7 @@ def drift_finding(drifts: list[DriftExams]) -> Finding:
         summary=f"{text}. {changed}".strip(),
         onset=min(onset, detected_at),
         detected_at=detected_at,
-        severity=max(abs(float(np.log(ratio))) / np.log(1.1), 1.0),
+        severity=max(abs(float(np.log(ratio))) / _SEVERITY_UNIT, 1.0),
         cases=tuple(case for one in drifts for case in one.cases),
         scanner=stream["scanner"],
         protocol=(stream["protocol"] or "no protocol") if state.stream else "",
@@ -79,7 +84,7 @@ def _what_changed(drift: DriftExams, ratio: float) -> tuple[str, str]:
     changes = []
     for name, setting in SETTINGS.items():
         old, new = medians(setting_values(scans, name))
-        moved = np.abs(np.log(new / old)) > 0.04
+        moved = np.abs(np.log(new / old)) > _SETTING_MOVED
         if drift.state.stream and moved.any():
             changes.append(f"{setting.label} went from {setting_text(name, old[0])} to {setting_text(name, new[0])}")
         elif moved.sum() >= max(len(moved) / 3, 1):
@@ -93,7 +98,7 @@ def _what_changed(drift: DriftExams, ratio: float) -> tuple[str, str]:
         old, new = medians(np.log(values))
         return bool(np.median(new - old) / np.log(ratio) > 0.5) if len(old) and ratio != 1 else None
 
-    if scans.streams["measure"].iloc[scans.stream[-1]] == "DLP" and follows(scans.positive("scan_length_mm")):
+    if scans.named("measure", -1) == "DLP" and follows(scans.positive("scan_length_mm")):
         return f"Scans became {'longer' if ratio > 1 else 'shorter'}.", "Check how the scan range is being planned."
     output = scans.positive("ctdivol_mgy") / scans.positive("tube_current_ma")
     by_output = follows(output / np.nan_to_num(scans.positive("kvp"), nan=120) ** KVP_EXPONENT)
@@ -117,7 +122,7 @@ def _chart(drift: DriftExams) -> Chart:
     scans, usable = drift.scans, drift.charted & np.isfinite(drift.change)
     since = np.flatnonzero(usable & (scans.seconds >= drift.state.onset_s))
     before = np.flatnonzero(usable & (scans.seconds < drift.state.onset_s))[-max(len(since), _CHART_POINTS) :]
-    before, since = (rows[:: max(-(-len(rows) // _CHART_POINTS), 1)] for rows in (before, since))
+    before, since = (rows[:: max(math.ceil(len(rows) / _CHART_POINTS), 1)] for rows in (before, since))
     shown = np.concatenate([before, since]) if len(before) + len(since) else np.arange(1)
     days = [float(scans.day[shown].min()), float(scans.day[shown].max())]
     reach = float(np.exp(CLIP * np.nanmedian(drift.sd[shown])))

@@ -13,12 +13,12 @@ from monitor.ct.checks.scoring import Scored, checks
 from monitor.ct.model.regression import LIMIT_Z
 from monitor.ct.model.usual_settings import ACQUISITIONS, SETTINGS
 from monitor.ct.report.dose_chart import DoseCharts
-from monitor.ct.report.wording import LEVELS, compared, day_of, figure, sentence, setting_text
+from monitor.ct.report.wording import LEVELS, compared, long_date, sentence, setting_text
 from monitor.ct.size import UNMEASURED
 from monitor.ct.streams import UNITS
 from monitor.findings.figures import Table
 from monitor.findings.finding import Finding
-from monitor.findings.wording import counted
+from monitor.findings.wording import counted, figure
 from monitor.stats.groups import Members
 
 _NEGLIGIBLE = 0.05  # of a dose
@@ -69,7 +69,7 @@ def _finding(scored: Scored, rows: list[int], charts: DoseCharts) -> Finding:
         cause=exam_cause(scans.stored_exam[worst]),
         records="ct",
         kind="outlier" if outlying and not evidence.limits.alert[worst] else "limit",
-        summary=f"{scans.title(scans.stream[worst])}, {day_of(time)}: {' '.join(map(sentence, parts))}",
+        summary=f"{scans.title(scans.stream[worst])}, {long_date(time)}: {' '.join(map(sentence, parts))}",
         onset=time,
         detected_at=time,
         severity=severities[worst],

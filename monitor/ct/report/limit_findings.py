@@ -6,10 +6,10 @@ import numpy as np
 
 from monitor.ct.checks.evidence import Evidence
 from monitor.ct.report.dose_chart import DoseCharts
-from monitor.ct.report.wording import day_of, figure
+from monitor.ct.report.wording import long_date
 from monitor.ct.streams import UNITS
 from monitor.findings.finding import Finding
-from monitor.findings.wording import counted
+from monitor.findings.wording import counted, figure
 from monitor.stats.groups import Members
 
 
@@ -30,9 +30,11 @@ def _finding(evidence: Evidence, rows: np.ndarray, charts: DoseCharts) -> Findin
     title = scans.title(scans.stream[rows[0]])
     reached = f"{figure(doses[beyond.argmax()])} {UNITS[limit.measure]}"
     if len(rows) == 1:
-        text = f"{title}, {day_of(first)}: {limit.measure} was {reached}, {limit.broken_text}."
+        text = f"{title}, {long_date(first)}: {limit.measure} was {reached}, {limit.broken_text}."
     else:
-        when = f"on {day_of(first)}" if first.date() == last.date() else f"from {day_of(first)} to {day_of(last)}"
+        when = (
+            f"on {long_date(first)}" if first.date() == last.date() else f"from {long_date(first)} to {long_date(last)}"
+        )
         text = f"{title}: {counted(len(rows), 'scan')} {when} had a {limit.measure} {limit.broken_text}"
         text += f", reaching {reached}."
     judged = evidence.dose.judged[rows].all()

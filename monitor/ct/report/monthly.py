@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,14 @@ import pandas as pd
 from monitor.ct.checks.scoring import flagged_by
 from monitor.ct.control.comparison import compare_doses
 from monitor.ct.report.reference_levels import TITLE, benchmarks, reference_section
-from monitor.ct.report.wording import SIZE_AXES, dose_axis, figure, listed
+from monitor.ct.report.wording import SIZE_AXES, dose_axis, listed
 from monitor.ct.size import UNMEASURED, Sizes, measurements, patient_sizes
 from monitor.ct.streams import UNITS, Scans, sort_into_streams
 from monitor.findings.agenda import Topic
 from monitor.findings.figures import Chart, Section, Series, Table
-from monitor.findings.wording import counted
+from monitor.findings.wording import counted, figure
 from monitor.rulepacks import RulePacks
+from monitor.stats.contrast import Contrast
 from monitor.stats.groups import Members
 
 DOSES, SIZE, SCANNERS = "CT doses by protocol and scanner", "CT dose against size", "Differences between scanners"
@@ -29,19 +30,8 @@ COLUMNS = ("Protocol", "Scanner", "Events", "Q1", "Median", "Q3", "Expected rang
 THIN_COLUMNS, LEAST_FOR_QUARTILES = (0, 1, 2, 4, 6, 8), 5
 
 
-@dataclass(frozen=True)
-class Difference:
-    stream: int
-    exams: int
-    others: int
-    ratio: float
-    low: float
-    high: float
-    sized: bool
-
-
 def _names(scans: Scans, stream: int) -> tuple[str, str]:
-    """The protocol, with whatever tells it from its namesakes, and the scanner."""
+    """The protocol, with whatever tells it from others of that name, and the scanner."""
     scanner = scans.streams["scanner"].iloc[stream] or "Unnamed scanner"
     return scans.title(stream).removeprefix(f"{scanner}, "), scanner
 
@@ -51,16 +41,13 @@ def _subject(scans: Scans, stream: int) -> tuple[str, str]:
 
 
 def _dose_section(scans: Scans, levels: pd.DataFrame) -> Section:
-    by_dlp = scans.of_stream("measure") == "DLP"
-    bands = {
-        end: np.where(by_dlp, scans.numbers(f"{end}_dlp_mgycm"), scans.numbers(f"{end}_mgy")) for end in ("low", "high")
-    }
+    by_dlp = scans.in_streams("measure", "DLP")
+    low = np.where(by_dlp, scans.numbers("low_dlp_mgycm"), scans.numbers("low_mgy"))
+    high = np.where(by_dlp, scans.numbers("high_dlp_mgycm"), scans.numbers("high_mgy"))
     flagged = flagged_by(scans.events["flags"], lambda check: check.raises)
-    groups = pd.DataFrame({"dose": scans.dose, "flagged": flagged, **bands}).groupby(scans.stream)
+    groups = pd.DataFrame({"dose": scans.dose, "flagged": flagged, "low": low, "high": high}).groupby(scans.stream)
     quartiles = groups["dose"].quantile(np.array([0.25, 0.5, 0.75])).unstack()
-    summary = groups.agg(
-        events=("dose", "size"), flagged=("flagged", "sum"), low=("low", "median"), high=("high", "median")
-    )
+    summary = groups.agg({"dose": "size", "flagged": "sum", "low": "median", "high": "median"})
     own = levels[levels["measure"].to_numpy() == scans.streams["measure"].to_numpy()[levels["stream"].to_numpy(int)]]
     marks = own["pack"] + "\u00a0" + own["level"].map(figure) + np.where(own["median"] > own["level"], "▲", "")
     benchmark = marks.groupby(own["stream"]).agg("\u00a0·\u00a0".join) if len(own) else {}
@@ -79,9 +66,8 @@ def _dose_section(scans: Scans, levels: pd.DataFrame) -> Section:
         caption = dose_axis(measure)
         thin = tuple(tuple(row[n] for n in THIN_COLUMNS) for row in ordered if row[2] < LEAST_FOR_QUARTILES)
         tables.append(Table(COLUMNS, tuple(row for row in ordered if row[2] >= LEAST_FOR_QUARTILES), caption))
-        tables.append(
-            Table(tuple(COLUMNS[n] for n in THIN_COLUMNS), thin, f"{caption}: groups too small for quartiles")
-        )
+        thin_columns = tuple(COLUMNS[n] for n in THIN_COLUMNS)
+        tables.append(Table(thin_columns, thin, f"{caption}: groups too small for quartiles"))
     return Section(DOSES, text, tuple(tables))
 
 
@@ -89,7 +75,8 @@ def _benchmark_topics(scans: Scans, levels: pd.DataFrame) -> Iterator[Topic]:
     """A group that is above every pack's level ranks before one that is above only the strictest."""
     levels = levels.assign(ratio=levels["median"] / levels["level"])
     for stream, own in levels.groupby("stream"):
-        if (worst := own.loc[own["ratio"].idxmax()])["ratio"] > 1:
+        worst = own.loc[own["ratio"].idxmax()]
+        if worst["ratio"] > 1:
             unit = UNITS[worst["measure"]]
             yield Topic(
                 "benchmark",
@@ -113,84 +100,63 @@ def _size_chart(scans: Scans, rows: np.ndarray, sizes: dict[str, np.ndarray]) ->
         if len(own) >= 2 * EVENTS_PER_BIN:
             bins = np.array_split(own, min(len(own) // EVENTS_PER_BIN, MOST_BINS, int(len(own) ** 0.5 / 1.5)))
             x, y = (np.array([np.median(values[part]) for part in bins]) for values in (sizes[axis], scans.dose))
-            scanner = _names(scans, stream)[1]
-            lines[scans.streams["scanner_code"].iloc[stream]] = Series(
-                "line", "category", listed(x), listed(y), scanner[:30]
-            )
+            line = Series("line", "category", listed(x), listed(y), _names(scans, stream)[1][:30])
+            lines[scans.streams["scanner_code"].iloc[stream]] = line
+    if not lines:
+        return None
     # While there are colours enough, an empty line holds an absent scanner's, so that each keeps its own.
     scanners = scans.streams["scanner_code"].nunique()
     codes = range(scanners) if scanners <= CHARTED_SCANNERS else sorted(lines)
     series = [lines.get(code, Series("line", "category", [], [])) for code in codes]
-    if not lines:
-        return None
-    measure = scans.streams["measure"].iloc[scans.stream[rows[0]]]
-    return Chart(
-        _names(scans, scans.stream[rows[0]])[0],
-        SIZE_AXES[axis],
-        dose_axis(measure),
-        tuple(series),
-        y_scale="log",
-    )
+    title = _names(scans, scans.stream[rows[0]])[0]
+    return Chart(title, SIZE_AXES[axis], dose_axis(scans.named("measure", rows[0])), tuple(series), y_scale="log")
 
 
 def _size_section(scans: Scans, protocols: list[np.ndarray]) -> Section:
     sizes = measurements(scans)
-    charts = [chart for rows in protocols[: 4 * SIZE_CHARTS] if (chart := _size_chart(scans, rows, sizes))][
-        :SIZE_CHARTS
-    ]
+    drawn = (_size_chart(scans, rows, sizes) for rows in protocols[: 4 * SIZE_CHARTS])
+    charts = tuple(islice(filter(None, drawn), SIZE_CHARTS))
+    if not charts:
+        return Section(SIZE, "Too few events record the patient's weight or diameter.")
     text = "The busiest protocols. Each line joins a scanner's median doses in groups of patients of like size."
-    return Section(
-        SIZE, text if charts else "Too few events record the patient's weight or diameter.", charts=tuple(charts)
-    )
+    return Section(SIZE, text, charts=charts)
 
 
-def _differences(scans: Scans, sizes: Sizes, rows: np.ndarray) -> Iterator[Difference]:
+def _differences(scans: Scans, sizes: Sizes, rows: np.ndarray) -> Iterator[tuple[int, Contrast, bool]]:
+    """Each stream of one protocol against the others, and whether most of the patients have a size."""
     rows = rows[:: len(rows) // MOST_COMPARED + 1]
-    streams, sized = np.unique(scans.stream[rows]), 2 * (sizes.measure[rows] != UNMEASURED).sum() >= len(rows)
+    streams = np.unique(scans.stream[rows])
+    sized = bool(np.mean(sizes.measure[rows] != UNMEASURED) >= 0.5)
     for stream in streams.tolist() if len(streams) > 1 else ():
         if found := compare_doses(scans, sizes, rows, scans.stream[rows] == stream, np.zeros(len(rows), int)):
-            ratio, low, high = np.exp([found.estimate, found.low, found.high]).tolist()
-            yield Difference(stream, found.second, found.first, ratio, low, high, bool(sized))
+            yield stream, found, sized
 
 
 def _scanner_part(scans: Scans, protocols: list[np.ndarray]) -> tuple[Section, list[Topic]]:
     sizes = patient_sizes(scans)
     compared = [found for rows in protocols for found in _differences(scans, sizes, rows)]
-    higher = sorted((d for d in compared if d.low > 1 and d.ratio >= NOTABLE_RATIO), key=lambda d: -d.low)
-    rows = tuple(
-        (
-            *_names(scans, d.stream),
-            d.exams,
-            d.others,
-            f"{d.ratio:.2f}",
-            f"{d.low:.2f}–{d.high:.2f}",
-            "yes" if d.sized else "no",
+    rows, topics = [], []
+    for stream, found, sized in sorted(compared, key=lambda difference: -difference[1].low):
+        ratio, low, high = np.exp([found.estimate, found.low, found.high]).tolist()
+        if low > 1 and ratio >= NOTABLE_RATIO:
+            figures = (found.second, found.first, f"{ratio:.2f}", f"{low:.2f}–{high:.2f}", "yes" if sized else "no")
+            rows.append((*_names(scans, stream), *figures))
+            headline = f"{scans.title(stream)} uses {ratio - 1:.0%} more dose than the other scanners"
+            detail = (
+                f"That is {'at equal patient size' if sized else 'with most sizes unrecorded'} (95% interval "
+                f"{low - 1:.0%} to {high - 1:.0%}, {counted(found.second, 'exam')}). Could it take their settings?"
+            )
+            topics.append(Topic("scanners", headline, detail, SCANNERS, 2 * found.low, _subject(scans, stream)))
+    text = "No protocol has enough exams on two scanners to compare them."
+    if compared:
+        text = (
+            f"Each scanner is compared with the others that run the same protocol, at equal patient size. "
+            f"In {len(rows):,} of {counted(len(compared), 'comparison')} its dose is clearly higher, "
+            f"by {NOTABLE_RATIO - 1:.0%} or more."
         )
-        for d in higher[:LISTED_DIFFERENCES]
-    )
-    text = (
-        "Each scanner is compared with the others that run the same protocol, at equal patient size. "
-        f"In {len(higher):,} of "
-        f"{counted(len(compared), 'comparison')} its dose is clearly higher, by {NOTABLE_RATIO - 1:.0%} or more."
-        if compared
-        else "No protocol has enough exams on two scanners to compare them."
-    )
     columns = ("Protocol", "Scanner", "Exams", "Others' exams", "Dose ÷ others", "95% interval", "Sizes known")
-    caption = f"The {LISTED_DIFFERENCES} largest" if len(higher) > len(rows) else ""
-    topics = [
-        Topic(
-            "scanners",
-            f"{scans.title(d.stream)} uses {d.ratio - 1:.0%} more dose than the other scanners",
-            f"That is {'at equal patient size' if d.sized else 'with most sizes unrecorded'} (95% "
-            f"interval {d.low - 1:.0%} to "
-            f"{d.high - 1:.0%}, {counted(d.exams, 'exam')}). Could it take their settings?",
-            SCANNERS,
-            2 * math.log(d.low),
-            _subject(scans, d.stream),
-        )
-        for d in higher
-    ]
-    return Section(SCANNERS, text, (Table(columns, rows, caption),)), topics
+    caption = f"The {LISTED_DIFFERENCES} largest" if len(rows) > LISTED_DIFFERENCES else ""
+    return Section(SCANNERS, text, (Table(columns, tuple(rows[:LISTED_DIFFERENCES]), caption),)), topics
 
 
 def review_doses(events: pd.DataFrame, packs: RulePacks) -> tuple[list[Section], list[Topic]]:
@@ -199,11 +165,8 @@ def review_doses(events: pd.DataFrame, packs: RulePacks) -> tuple[list[Section],
     codes, keys = pd.factorize(scans.streams["protocol_key"])
     members = Members(codes[scans.stream], len(keys))
     protocols = [members[code] for code in np.argsort(-members.counts, kind="stable")]
-    levels, (scanners, topics) = benchmarks(scans, packs), _scanner_part(scans, protocols)
-    sections = [
-        reference_section(scans, packs),
-        scanners,
-        _size_section(scans, protocols),
-        _dose_section(scans, levels),
-    ]
+    levels = benchmarks(scans, packs)
+    scanners, topics = _scanner_part(scans, protocols)
+    references = reference_section(scans, packs)
+    sections = [references, scanners, _size_section(scans, protocols), _dose_section(scans, levels)]
     return sections, [*_benchmark_topics(scans, levels), *topics]

@@ -17,14 +17,16 @@ _MOST_ROWS = 60
 
 def benchmarks(scans: Scans, packs: RulePacks) -> pd.DataFrame:
     """A row for each stream, pack and measure of dose that has a level."""
+    references = rules.reference_packs(packs)
     rows = []
     for group in _medians(scans, packs).itertuples():
-        for pack in rules.reference_packs(packs):
+        for pack in references:
             level = pack.levels.get(group.examination)
             if level is None or group.phantom_cm not in (0, level.phantom_cm):
                 continue
             for measure, field in (("CTDIvol", "ctdivol_mgy"), ("DLP", "dlp_mgycm")):
-                if (value := getattr(level, field)) and (median := getattr(group, field)) > 0:
+                value, median = getattr(level, field), getattr(group, field)
+                if value and median > 0:
                     rows.append((group.Index, group.examination, int(group.exams), pack.name, measure, median, value))
     return pd.DataFrame(rows, columns=["stream", "examination", "exams", "pack", "measure", "median", "level"])
 
@@ -62,14 +64,11 @@ def _medians(scans: Scans, packs: RulePacks) -> pd.DataFrame:
         ctdivol_mgy=group_median(scans.stream, scans.positive("ctdivol_mgy"), count),
         dlp_mgycm=group_median(stream, exams.dlp_mgycm, count),
     )
-    groups = groups[
-        (groups["exams"] >= LEAST_EXAMS) & (groups["band"] == "adult") & (groups["acquisition_type"] != "stationary")
-    ]
+    moving = groups["acquisition_type"] != "stationary"
+    groups = groups[(groups["exams"] >= LEAST_EXAMS) & (groups["band"] == "adult") & moving]
     kinds = rules.examinations(packs)
 
     def examination(protocol: str, region: str) -> str:
         return next((kind.name for text in (protocol, region) for kind in kinds if found(kind.pattern, text)), "")
 
-    names = list(zip(groups["protocol"], groups["region"], strict=True))
-    matched = {pair: examination(*pair) for pair in set(names)}
-    return groups.assign(examination=[matched[pair] for pair in names])
+    return groups.assign(examination=list(map(examination, groups["protocol"], groups["region"])))

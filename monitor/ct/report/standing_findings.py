@@ -6,11 +6,11 @@ import numpy as np
 
 from monitor.ct.control.peers import PEER_RATIO, AbovePeers
 from monitor.ct.control.silence import Silence
-from monitor.ct.report.wording import compared, day_of, dose_axis, figure, listed
+from monitor.ct.report.wording import compared, dose_axis, listed, long_date
 from monitor.ct.streams import UNITS, Scans
 from monitor.findings.figures import Chart, Series, Table
 from monitor.findings.finding import Finding
-from monitor.findings.wording import counted
+from monitor.findings.wording import counted, figure
 
 _CHARTED_PEERS, _LISTED_STREAMS, _CHARTED_SILENT_DAYS = 11, 40, 60
 _BASES = {
@@ -43,7 +43,7 @@ def peer_finding(found: AbovePeers, scans: Scans) -> Finding:
         rows = tuple((scans.title(one.stream), int(exams), one.ratio, basis) for one, exams, basis in compared_streams)
         tables.append(Table(("Stream", "Exams", "Dose ÷ peers", "Compared with"), rows[:_LISTED_STREAMS]))
     else:
-        text += f" It has been in use since at least {day_of(onset)}."
+        text += f" It has been in use since at least {long_date(onset)}."
     names = shown["scanner"] if shown["scanner"].is_unique else shown["scanner"] + " " + shown["protocol"]
     bars = Series("bars", "context", listed(np.arange(len(doses))), doses)
     return Finding(
@@ -75,7 +75,7 @@ def silence_finding(silence: Silence) -> Finding:
         cause=f"ct:silent:{key}:{silence.since.date()}",
         records="ct",
         kind="silent",
-        summary=f"{subject} since {day_of(silence.since)}. {usual}.",
+        summary=f"{subject} since {long_date(silence.since)}. {usual}.",
         onset=silence.since,
         detected_at=silence.noticed_at,
         severity=1 + math.log(silence.surprise),

@@ -8,6 +8,7 @@ from monitor.ct.checks.adjustments import Adjustment, from_texts
 from monitor.ct.model.usual_settings import OFF, SETTINGS
 from monitor.ct.streams import UNITS, Scans
 from monitor.findings.figures import Role, Series
+from monitor.findings.wording import figure
 
 SIZE_AXES = {"diameter_cm": "Diameter, cm", "weight_kg": "Weight, kg"}
 LEVELS = {
@@ -18,10 +19,6 @@ LEVELS = {
 }
 
 
-def figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
 def compared(ratio: float) -> str:
     """Followed by what it is compared with: "24% above", "2.4 times" or "30% below"."""
     if ratio >= 1.95:
@@ -29,7 +26,7 @@ def compared(ratio: float) -> str:
     return f"{abs(ratio - 1):.0%} {'above' if ratio >= 1 else 'below'}"
 
 
-def day_of(time: datetime) -> str:
+def long_date(time: datetime) -> str:
     return f"{time.day} {time:%B %Y}"
 
 

@@ -1,6 +1,6 @@
-"""A site's own history, replayed as it came and again with faults injected."""
+"""A site's own history, scored as it came and again with faults injected."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from monitor.config.ct import CtSettings
-from monitor.ct.assess import assess, rescore
-from monitor.ct.checks.scoring import flagged_by
+from monitor.ct.assess import assess
 from monitor.ct.model.models import CtModel, fit
 from monitor.ct.model.quantities import KVP_EXPONENT
-from monitor.ct.streams import sort_into_streams
+from monitor.ct.streams import Scans, sort_into_streams
 from monitor.errors import UserError
 from monitor.findings.finding import Finding
 from monitor.rulepacks import RulePacks
@@ -61,11 +60,12 @@ class Period:
         return self.events.sample(min(len(self.events), _INJECTED_EVENTS), random_state=0).sort_index()
 
 
-def replay(events: pd.DataFrame, settings: CtSettings, packs: RulePacks) -> Iterator[Period]:
+def backtest(events: pd.DataFrame, settings: CtSettings, packs: RulePacks) -> Iterator[Period]:
     """The first half is history. The second is scored in periods, with a refit between them."""
     if len(events) < LEAST_EVENTS:
         raise UserError(f"Validation needs at least {LEAST_EVENTS} usable CT events, and there are {len(events)}.")
-    events, charts = events.assign(flags="", corrected=False).reset_index(drop=True), None
+    events = events.assign(flags="", corrected=False).reset_index(drop=True)
+    charts = None
     edges = np.linspace(len(events) // 2, len(events), PERIODS + 1).astype(int)
     for start, end in pairwise(edges):
         window = events[:end].assign(new=np.arange(end) >= start)
@@ -76,28 +76,14 @@ def replay(events: pd.DataFrame, settings: CtSettings, packs: RulePacks) -> Iter
         yield Period(window[:start], window[start:], model, result.findings)
 
 
-def default_flags(period: Period, settings: CtSettings, packs: RulePacks) -> Callable[[pd.DataFrame], np.ndarray]:
-    def flagged(events: pd.DataFrame) -> np.ndarray:
-        scores = rescore(
-            events.drop(columns="adjustments", errors="ignore"),
-            period.model,
-            learnt=False,
-            settings=settings,
-            packs=packs,
-        )
-        return flagged_by(scores["flags"], lambda check: check.of_dose)
-
-    return flagged
-
-
 def edit_delays(periods: list[Period], ratio: float, settings: CtSettings, packs: RulePacks) -> list[int | None]:
     """Raise the tube current of some busy streams, from staggered dates. The exams until each alarm, or None."""
     window = pd.concat([periods[0].before, *(period.events for period in periods)])
-    scans, start = sort_into_streams(window, packs), len(periods[0].before)
+    scans = sort_into_streams(window, packs)
+    start = len(periods[0].before)
     counts = np.bincount(scans.stream[start:], minlength=len(scans.streams))
-    busy = scans.streams.assign(later=counts, earlier=scans.members.counts - counts).sort_values(
-        "later", ascending=False
-    )
+    busy = scans.streams.assign(later=counts, earlier=scans.members.counts - counts)
+    busy = busy.sort_values("later", ascending=False)
     busy = busy[(busy["later"] >= 2 * _LEAST_EDITED_EXAMS) & (busy["earlier"] >= _LEAST_EDITED_EXAMS)]
     # At most two to a scanner, so that they are not taken for one change to it.
     chosen = busy.drop_duplicates(["scanner", "protocol"]).groupby("scanner").head(2).head(_EDITED_STREAMS)
@@ -113,15 +99,11 @@ def edit_delays(periods: list[Period], ratio: float, settings: CtSettings, packs
     result, _ = assess(
         window, periods[0].model, None, learnt=False, news_since=None, now=None, settings=settings, packs=packs
     )
-    delays = []
-    for rows in edited.values():
-        cases, since = set(scans.case[rows].tolist()), scans.time(rows[0])
-        alarms = [
-            one.detected_at
-            for one in result.findings
-            if one.kind == "drift" and one.detected_at >= since and cases & set(one.cases)
-        ]
-        delays.append(
-            len(np.unique(scans.exam[rows][scans.seconds[rows] <= min(alarms).timestamp()])) if alarms else None
-        )
-    return delays
+    drifts = [finding for finding in result.findings if finding.kind == "drift"]
+    return [_delay(scans.take(rows), drifts) for rows in edited.values()]
+
+
+def _delay(edited: Scans, drifts: list[Finding]) -> int | None:
+    own = (one.detected_at for one in drifts if np.isin(one.cases, edited.case).any())
+    alarms = [time for time in own if time >= edited.time(0)]
+    return len(np.unique(edited.exam[edited.seconds <= min(alarms).timestamp()])) if alarms else None

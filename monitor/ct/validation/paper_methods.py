@@ -13,7 +13,7 @@ from monitor.stats.robust import wasserstein_cv
 
 METHODS = {"cutoff": "Cutoff", "ols": "LASSO + OLS", "robust": "LASSO + robust regression"}
 LEAST_EVENTS = 50
-LEAST_CORRELATION = 0.06
+LEAST_CORRELATION = 0.06  # the paper's screen
 LEAST_CATEGORY = 10  # the paper deletes categories with "a small number of exams", and gives no figure
 _RUNS = 5
 _NUMBERS = [name for name in NUMBERS if name not in ("ctdivol_mgy", "dlp_mgycm")]
@@ -88,7 +88,8 @@ def fit_paper(cohort: pd.DataFrame) -> PaperModel | None:
         return None
     random = np.random.default_rng(0)
     cohort = cohort.iloc[random.permutation(len(cohort))]
-    encoding, y = learn_encoding(cohort), cohort["ctdivol_mgy"].to_numpy(float)
+    encoding = learn_encoding(cohort)
+    y = cohort["ctdivol_mgy"].to_numpy(float)
     design, scale = Design.with_intercept(encoding(cohort)).standardised()
     covariance = design.x.T @ (y - y.mean()) / len(y)
     screened = np.flatnonzero(np.abs(covariance) >= LEAST_CORRELATION * max(y.std(), 1e-6))
@@ -105,7 +106,8 @@ def fit_paper(cohort: pd.DataFrame) -> PaperModel | None:
     robust = wasserstein_cv(design, y, lasso.coefficients[chosen])
 
     def plane(coefficients: np.ndarray, intercept: float) -> Plane:
-        residual, unscaled = y - design.x @ coefficients - intercept, np.zeros(len(scale))
+        residual = y - design.x @ coefficients - intercept
+        unscaled = np.zeros(len(scale))
         unscaled[columns] = coefficients / scale[columns]
         return Plane(unscaled, intercept, float(residual.std()), float(1 - np.mean(residual**2) / y.var()))
 

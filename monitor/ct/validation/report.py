@@ -7,19 +7,12 @@ import numpy as np
 import pandas as pd
 
 from monitor.config.ct import CtSettings
-from monitor.ct.report.wording import day_of, listed
+from monitor.ct.assess import rescore
+from monitor.ct.checks.scoring import flagged_by
+from monitor.ct.report.wording import listed, long_date
 from monitor.ct.streams import sort_into_streams
 from monitor.ct.validation import paper_methods as paper
-from monitor.ct.validation.injected_faults import (
-    EDIT_RATIOS,
-    FAULTS,
-    NO_FAULT,
-    PERIODS,
-    Period,
-    default_flags,
-    edit_delays,
-    replay,
-)
+from monitor.ct.validation.injected_faults import EDIT_RATIOS, FAULTS, NO_FAULT, PERIODS, Period, backtest, edit_delays
 from monitor.errors import UserError
 from monitor.findings.figures import Chart, Document, Section, Series, Table
 from monitor.progress import Progress, no_progress
@@ -41,7 +34,7 @@ def validate(
         raise UserError(f'"{unknown[0]}" is not one of the paper\'s methods. Choose from {", ".join(paper.METHODS)}.')
     with progress("Replaying the CT history", PERIODS + len(EDIT_RATIOS) + 1) as advance:
         periods, delays = [], {}
-        for period in replay(events, settings, packs):
+        for period in backtest(events, settings, packs):
             periods.append(period)
             advance(1)
         for ratio in EDIT_RATIOS:
@@ -55,7 +48,7 @@ def validate(
 
 
 def _cohort(events: pd.DataFrame, packs: RulePacks) -> pd.DataFrame:
-    return events[paper.in_cohort(events, sort_into_streams(events, packs).of_stream("part") == "head")]
+    return events[paper.in_cohort(events, sort_into_streams(events, packs).in_streams("part", "head"))]
 
 
 def _detection(
@@ -67,17 +60,17 @@ def _detection(
 ) -> pd.DataFrame:
     rows = []
     for period in periods:
-        sample, ours = period.sample, default_flags(period, settings, packs)
+        sample = period.sample.drop(columns="adjustments", errors="ignore")
         cohort = sample.index.isin(_cohort(sample, packs).index)
         for fault in (NO_FAULT, *FAULTS):
             faulty = fault.injected(sample)
-            flags = {(EVERY_EVENT, DEFAULT): ours(faulty)}
+            scores = rescore(faulty, period.model, learnt=False, settings=settings, packs=packs)
+            flags = {(EVERY_EVENT, DEFAULT): flagged_by(scores["flags"], lambda check: check.of_dose)}
             if published:
                 flags[COHORT, DEFAULT] = flags[EVERY_EVENT, DEFAULT][cohort]
                 flags |= {(COHORT, paper.METHODS[name]): published.flags(name, faulty[cohort]) for name in methods}
-            rows += [
-                (*key, fault.name, round(fault.ratio, 2), len(hits), int(hits.sum())) for key, hits in flags.items()
-            ]
+            for key, hits in flags.items():
+                rows.append((*key, fault.name, round(fault.ratio, 2), len(hits), int(hits.sum())))
     keys = ["judged", "method", "fault", "dose_ratio"]
     totals = pd.DataFrame(rows, columns=[*keys, "events", "flagged"]).groupby(keys, sort=False, as_index=False).sum()
     return totals.assign(rate=totals["flagged"] / totals["events"])[totals["events"] > 0]
@@ -90,8 +83,9 @@ def _workload(periods: list[Period]) -> Section:
     counts = [*sorted(Counter(finding.kind for finding in findings).items()), ("all", len(findings))]
     counts.append(("of which urgent", sum(finding.urgent for finding in findings)))
     text = (
-        f"The first half of the events is history. The second half, from {day_of(first)} to {day_of(last)}, is scored "
-        f"in {PERIODS} periods, each by a model fitted only on what came before. The counts include any real faults."
+        f"The first half of the events is history. The second half, from {long_date(first)} to {long_date(last)}, "
+        f"is scored in {PERIODS} periods, each by a model fitted only on what came before. "
+        "The counts include any real faults."
     )
     rows = tuple((kind, count, count / weeks) for kind, count in counts)
     return Section("Findings to expect", text, (Table(("Kind", "Findings", "Per week"), rows, "Findings to expect"),))
@@ -119,13 +113,13 @@ def _edits(delays: dict[float, list[int | None]]) -> Section:
     title, rows = "Detection of protocol edits", []
     for ratio, tried in delays.items():
         found = [delay for delay in tried if delay is not None]
-        rows += [(ratio, len(tried), len(found), float(np.median(found)) if found else None)] if tried else []
+        if tried:
+            rows.append((ratio, len(tried), len(found), float(np.median(found)) if found else None))
     if not rows:
         return Section(title, "No stream has enough exams in both halves to try an edit on.")
     text = "The tube current of the busiest streams is raised for good, with no change in any recorded reference mAs."
-    return Section(
-        title, text, (Table(("Dose ratio", "Streams", "Found", "Median exams until the alarm"), tuple(rows), title),)
-    )
+    columns = ("Dose ratio", "Streams", "Found", "Median exams until the alarm")
+    return Section(title, text, (Table(columns, tuple(rows), title),))
 
 
 def _predictors(published: paper.PaperModel | None) -> Section:
@@ -133,7 +127,8 @@ def _predictors(published: paper.PaperModel | None) -> Section:
     if published is None:
         needs = f"at least {paper.LEAST_EVENTS} body scans with a weight and a varying CTDIvol in the first half"
         return Section(title, f"The paper's methods could not be fitted. They need {needs}.")
-    lasso, names, ranked = published.lasso, published.screened, np.argsort(-np.abs(published.mean_coefficients))
+    lasso, names = published.lasso, published.screened
+    ranked = np.argsort(-np.abs(published.mean_coefficients))
     rows = tuple((names[index], float(published.mean_coefficients[index])) for index in ranked[:_RANKED])
     paths = [
         Series("line", "category", lasso.alphas.tolist(), listed(lasso.path[index]), names[index])
@@ -146,9 +141,6 @@ def _predictors(published: paper.PaperModel | None) -> Section:
         f"{len(names)} of {len(published.encoding.names)} encoded predictors pass the correlation screen, and the "
         f"LASSO keeps {np.count_nonzero(lasso.coefficients)}. R² is {fits}. Cutoff: {published.cutoff_mgy:.3g} mGy."
     )
-    table = Table(
-        ("Predictor", "mGy per standard deviation"), rows, "Ranked by the mean LASSO coefficient of five runs"
-    )
-    return Section(
-        title, text, (table,), (Chart("The LASSO path", "Penalty α", "Coefficient, mGy", tuple(paths), "log"),)
-    )
+    caption = "Ranked by the mean LASSO coefficient of five runs"
+    chart = Chart("The LASSO path", "Penalty α", "Coefficient, mGy", tuple(paths), "log")
+    return Section(title, text, (Table(("Predictor", "mGy per standard deviation"), rows, caption),), (chart,))
