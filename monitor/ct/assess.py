@@ -73,12 +73,12 @@ def assess(
     drift_findings = [drift_finding([one for one in drifts if one.state.cause == cause]) for cause in causes]
 
     site = rules.site_rules(packs)
-    holding = [
-        (peer_finding(one, window), one.news) for one in above_peers(window, doses, points, charts, site, settings)
-    ]
+    peers = above_peers(window, doses, points, charts, site, settings)
+    holding = [(peer_finding(one, window), one.news) for one in peers]
     for finding in map(silence_finding, silences(window, now, site)):
         holding.append((finding, not news_since or finding.onset >= news_since or finding.cause in charts.standing))
     standing, ended = _standing(holding, charts)
+    del doses  # as large as the window, and scoring is the peak of a run's memory
 
     # An exam is judged whole, so its earlier events are scored again beside the new ones.
     rows = np.flatnonzero(np.isin(window.exam, window.exam[new]))

@@ -1,6 +1,5 @@
 """A table of events sorted into streams, with the arrays that every model and check starts from."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
@@ -80,25 +79,26 @@ class Scans:
 
     def title(self, stream: int) -> str:
         """Such as "CT2, Abdomen", with whatever else tells it from other streams of that name."""
-        return self._titles[stream]
+        names = self._names
+        acquisition, phantom_cm, band = (self._columns[name] for name in ("acquisition_type", "phantom_cm", "band"))
+        alike = self._by_name[names[stream]]
+        details = []
+        if acquisition[stream] and any(acquisition[other] != acquisition[stream] for other in alike):
+            details.append(acquisition[stream])
+        if phantom_cm[stream] and any(phantom_cm[other] != phantom_cm[stream] for other in alike):
+            details.append(f"{phantom_cm[stream]} cm phantom")
+        if band[stream] != "adult":
+            details.append(band[stream])
+        return f"{names[stream]} ({', '.join(details)})" if details else names[stream]
 
     @cached_property
-    def _titles(self) -> dict[int, str]:
-        by_name = defaultdict(list)
-        for one in self.streams[["scanner", "protocol", "acquisition_type", "phantom_cm", "band"]].itertuples():
-            by_name[f"{one.scanner or 'Unnamed scanner'}, {one.protocol or 'no protocol'}"].append(one)
-        titles = {}
-        for name, alike in by_name.items():
-            for one in alike:
-                details = []
-                if one.acquisition_type and len({other.acquisition_type for other in alike}) > 1:
-                    details.append(one.acquisition_type)
-                if one.phantom_cm and len({other.phantom_cm for other in alike}) > 1:
-                    details.append(f"{one.phantom_cm} cm phantom")
-                if one.band != "adult":
-                    details.append(one.band)
-                titles[one.Index] = f"{name} ({', '.join(details)})" if details else name
-        return titles
+    def _names(self) -> list[str]:
+        pairs = zip(self._columns["scanner"], self._columns["protocol"], strict=True)
+        return [f"{scanner or 'Unnamed scanner'}, {protocol or 'no protocol'}" for scanner, protocol in pairs]
+
+    @cached_property
+    def _by_name(self) -> dict[str, np.ndarray]:
+        return self.streams.groupby(np.array(self._names)).indices
 
     @cached_property
     def last_day(self) -> int:
@@ -145,8 +145,8 @@ def sort_into_streams(events: pd.DataFrame, packs: RulePacks) -> Scans:
     protocol, protocols = text_codes(events["protocol"])
     named = (np.array(protocols) != "")[protocol]
     phantom = events["phantom_cm"].to_numpy(float)
-    site = rules.site_rules(packs)
-    changes = sorted({(rule.date - EPOCH).days for rule in site.changes})
+    declared = rules.site_rules(packs).changes
+    changes = sorted({(rule.date - EPOCH).days for rule in declared})
     # Each part of a stream's name, as codes and what they stand for. Only the distinct spellings get keys.
     parts: dict[str, tuple[np.ndarray, Sequence[object]]] = {
         "scanner": text_codes(events["scanner"]),
@@ -164,7 +164,7 @@ def sort_into_streams(events: pd.DataFrame, packs: RulePacks) -> Scans:
     latest = np.zeros(len(distinct), np.intp)
     latest[spelling] = np.arange(len(events))
     spellings = pd.DataFrame({name: np.array(names)[codes[latest]] for name, (codes, names) in parts.items()})
-    keys = [_keys(one, site.changes) for one in spellings.itertuples()]
+    keys = [_keys(one, declared) for one in spellings.itertuples()]
     spellings = spellings.join(pd.DataFrame(keys))
 
     streams = spellings.iloc[np.argsort(latest)].drop_duplicates("key", keep="last")
@@ -262,5 +262,5 @@ def body_parts(streams: pd.DataFrame, packs: RulePacks) -> list[str]:
 
 def _add_family(streams: pd.DataFrame, packs: RulePacks) -> None:
     streams["part"] = body_parts(streams, packs)
-    rows = zip(streams["region"], streams["part"], streams["kind"], strict=True)
+    rows = zip(*(streams[name].tolist() for name in ("region", "part", "kind")), strict=True)
     streams["family"] = [f"{plain(region) or part}|{kind}" for region, part, kind in rows]

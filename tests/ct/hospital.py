@@ -1,6 +1,7 @@
 """Small simulated departments, and the steps of an audit, for the CT tests and benchmarks."""
 
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -72,13 +73,16 @@ def audited(events, until=None, packs=PACKS, settings=SETTINGS):
     return assessed(events.assign(new=new), model, learnt=not until, packs=packs, settings=settings)[0]
 
 
-def nightly(events, first_day, model=None, step_days=1, review=None, charts=None):
-    """Each night's assessment. Without a model, one is refitted after every night."""
-    events, start = events.assign(adjustments=""), pd.Timestamp(first_day, tz="UTC")
-    step, refits = pd.Timedelta(days=step_days), model is None
-    for evening in pd.date_range(start + step, events["acquired_at"].max() + step, freq=step):
+def nightly(events, first_day, model=None, evenings=None, review=None, charts=None):
+    """Each run's assessment: every night, or on some days of 2025. Without a model, one is refitted for every run."""
+    events = events.assign(adjustments="")
+    refits = model is None
+    days = [first_day, *(f"2025-{day}" for day in evenings or ())]
+    if not evenings:
+        days = pd.date_range(first_day, events["acquired_at"].max().date() + pd.Timedelta(days=1))
+    for start, evening in pairwise(pd.to_datetime(days, utc=True)):
         window = events[events["acquired_at"] < evening]
-        new = window["acquired_at"] >= evening - step
+        new = window["acquired_at"] >= start
         model = fit(window[~new], SETTINGS, PACKS, model) if refits else model
         result, charts = assessed(window.assign(new=new), model, charts, now=evening.to_pydatetime())
         for column in ("expected_mgy", "z", "flags", "adjustments"):

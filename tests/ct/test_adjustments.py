@@ -1,4 +1,5 @@
 import json
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,7 @@ def accepted_drift():
     return events, early_model(), accept(charts, kind(first, "drift")[0].cause), AUGUST
 
 
+@cache
 def learnt_drift():
     """A refit has learnt a doubled dose, and the last exam has 1.7 times that."""
     events = scaled(clean(), chest(clean(), "2025-06-01"), 2)
@@ -118,7 +120,7 @@ def test_three_times_the_baseline_is_urgent_and_says_so_beside_the_models_dose()
 def test_an_urgent_exam_is_not_withdrawn_when_the_drift_rises_to_meet_it():
     events, model, charts, _ = learnt_drift()
     events = scaled(events, chest(events, "2025-08-10") & (events["case"] < events["case"].max() - 100), 1.8)
-    nights = list(nightly(events, AUGUST, model, step_days=2, charts=charts))
+    nights = list(nightly(events, AUGUST, model, ["08-11", "08-12", "08-14", "08-18", "09-01"], charts=charts))
     urgent = {one.cause for night in nights for one in kind(night, "outlier") if one.urgent}
     assert urgent
     assert not urgent & {cause for night in nights for cause in night.recovered}

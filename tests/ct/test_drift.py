@@ -68,14 +68,20 @@ def test_a_whole_scanner_that_falls_is_one_finding(until):
     assert not kind(result, "peer")
 
 
-@pytest.mark.parametrize(
-    "events", [edited(1.3)[0], edited(1.5, end="2025-07-15")[0], fallen(), fallen(end="2025-07-20")], ids=range(4)
-)
-def test_alarms_are_the_same_in_one_batch_and_night_by_night(events):
+@pytest.mark.parametrize("whole_scanner", [False, True])
+@pytest.mark.parametrize("undone", [False, True])
+def test_alarms_are_the_same_in_one_batch_and_night_by_night(whole_scanner, undone):
+    if whole_scanner:
+        events = fallen(end="2025-07-20") if undone else fallen()
+    else:
+        events, _ = edited(1.5, end="2025-07-15") if undone else edited(1.3)
+    # Runs end before the change, around its alarm, and around its undoing.
+    evenings = ["06-19", "06-21", "06-22", "06-24", "06-28", "07-17", "07-22", "07-28", "09-01"]
+
     def stored(_, charts):
         return unpack(pack(charts), CtCharts)
 
-    nights = list(nightly(events, JUNE, early_model(), step_days=4, review=stored))
+    nights = list(nightly(events, JUNE, early_model(), evenings, review=stored))
     by_night = {
         one.cause: (one.onset, one.detected_at, "returned" in one.summary)
         for night in nights
@@ -92,7 +98,9 @@ def test_alarms_are_the_same_in_one_batch_and_night_by_night(events):
 
 def test_a_drift_stays_open_through_refits_and_its_undoing_raises_no_outliers():
     events, _ = edited(1.6, end="2025-08-01")
-    nights = list(nightly(events, "2025-06-15", step_days=5))
+    events = events[events["scanner"] == "CT1"]
+    evenings = ["06-25", "06-30", "07-05", "07-12", "07-19", "07-25", "07-31", "08-07", "08-15", "09-01"]
+    nights = list(nightly(events, "2025-06-15", evenings=evenings))
     drifts = [finding for night in nights for finding in kind(night, "drift")]
     assert len({finding.cause for finding in drifts}) == 1
     assert [one.dose_ratio for one in drifts[2:7]] == pytest.approx([1.6] * 5, rel=0.08)

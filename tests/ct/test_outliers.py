@@ -3,7 +3,8 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.api as sm
+from statsmodels.regression.linear_model import OLS
+from statsmodels.tools import add_constant
 
 from monitor.config.ct import CtSettings
 from monitor.ct.assess import rescore
@@ -157,7 +158,7 @@ def test_a_lone_wrong_dose_cannot_vouch_for_itself_in_a_thin_stream():
 def test_leverage_is_the_hat_value_of_statsmodels_and_raises_no_finding():
     events = clean().dropna(subset=["weight_kg", "height_cm"]).reset_index(drop=True)
     result = audited(events)
-    reference = sm.OLS(events["ctdivol_mgy"], sm.add_constant(events[["weight_kg", "height_cm", "age_years"]]))
+    reference = OLS(events["ctdivol_mgy"], add_constant(events[["weight_kg", "height_cm", "age_years"]]))
     assert result.scores["leverage"].to_numpy() == pytest.approx(reference.fit().get_influence().hat_matrix_diag)
     marked = result.scores["case"][result.scores["flags"] == "leverage"]
     assert 0.003 < len(marked) / len(events) < 0.007

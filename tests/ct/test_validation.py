@@ -1,6 +1,7 @@
 import pandas as pd
 import pytest
-import statsmodels.api as sm
+from statsmodels.regression.linear_model import OLS
+from statsmodels.tools import add_constant
 from typer.testing import CliRunner
 
 from monitor.cli.app import app
@@ -21,11 +22,11 @@ def test_the_papers_methods_use_its_cohort_and_rank_tube_current_first():
     assert model.screened[abs(model.mean_coefficients).argmax()] == "tube_current_ma"
     assert "age_years" not in model.screened
     x = model.encoding(cohort).toarray()[:, model.planes["ols"].coefficients != 0]
-    assert model.planes["ols"].r_squared == pytest.approx(sm.OLS(dose, sm.add_constant(x)).fit().rsquared)
+    assert model.planes["ols"].r_squared == pytest.approx(OLS(dose, add_constant(x)).fit().rsquared)
 
 
 def test_validate_sets_the_default_beside_the_papers_methods(tmp_path):
-    simulate(Design(2500, protocols=4, edit_ratios=())).events.to_csv(tmp_path / "events.csv", index=False)
+    simulate(Design(1200, scanners=2, protocols=4, edit_ratios=())).events.to_csv(tmp_path / "events.csv", index=False)
     result = CliRunner().invoke(app, ["validate", "ct", str(tmp_path / "events.csv"), "--out", str(tmp_path)])
     assert "Per week" in result.output
     rates = pd.read_csv(tmp_path / "ct_detection.csv").query("judged != 'all events'")

@@ -56,7 +56,7 @@ class CtCheck(Check[Evidence, np.ndarray, Failure]):
     withdrawn_by_drift = False  # whether a drift that is found later may take its finding over
 
     def urgent(self, evidence: Evidence, result: np.ndarray) -> np.ndarray:
-        return result & (evidence.reference_ratio >= URGENT_RATIO) if self.of_dose else np.zeros_like(result)
+        return result & self.of_dose & (evidence.reference.excess >= np.log(URGENT_RATIO))
 
     def fits_drift(self, evidence: Evidence, rows: np.ndarray, shift: float) -> np.ndarray | bool:
         """Whether a drift of this size, in logs, can explain a failure in these rows."""

@@ -44,10 +44,6 @@ class Evidence:
     def ratio(self) -> np.ndarray:
         return np.exp(self.dose.excess)
 
-    @cached_property
-    def reference_ratio(self) -> np.ndarray:
-        return np.exp(self.reference.excess)
-
 
 def gather(
     scans: Scans, sizes: Sizes, model: CtModel, learnt: np.ndarray, settings: CtSettings, packs: RulePacks

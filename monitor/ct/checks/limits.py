@@ -85,11 +85,12 @@ def _applied(scans: Scans, packs: RulePacks) -> list[tuple[Limit, np.ndarray]]:
 
 def _notifications(scans: Scans, pack: rules.Limits) -> Iterator[tuple[Limit, np.ndarray]]:
     """Each event takes the first that fits it."""
-    streams = list(scans.streams[["protocol", "part", "acquisition_type", "phantom_cm"]].itertuples(index=False))
+    stream, distinct = pd.factorize(scans.stream)
+    streams = scans.streams[["protocol", "part", "acquisition_type", "phantom_cm"]].to_numpy()[distinct].tolist()
     age = age_years(scans.events)
     unclaimed = np.ones(len(scans), bool)
     for rule in pack.notify:
-        applies = unclaimed & np.array([rule.covers(*stream) for stream in streams])[scans.stream]
+        applies = unclaimed & np.array([rule.covers(*one) for one in streams], bool)[stream]
         if rule.under_years:
             applies &= age < rule.under_years
         unclaimed &= ~applies

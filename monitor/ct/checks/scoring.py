@@ -114,7 +114,7 @@ def score_table(scored: Scored, model: CtModel) -> pd.DataFrame:
         "high_dlp_mgycm": np.where(by_dlp, high, np.nan),
         "adjustments": adjustments.array,
     }
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns, copy=False)
 
 
 def _reasons(scored: Scored, model: CtModel) -> pd.api.extensions.ExtensionArray:

@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from monitor.ct.checks.adjustments import Adjustment
-from monitor.ct.checks.base import CtCheck, DoseFactor, Failure
+from monitor.ct.checks.base import DoseFactor, Failure
 from monitor.ct.checks.evidence import Evidence
 from monitor.ct.checks.scoring import Scored, checks
 from monitor.ct.model.regression import LIMIT_Z
@@ -47,13 +47,15 @@ def _finding(scored: Scored, rows: list[int], charts: DoseCharts) -> Finding:
     failed = {row: [check for check in checks() if scored.flags[check.flag][row]] for row in rows}
     outlying = [check for check in failed[worst] if check.raises == "outlier"]
 
-    ratio, judged_ratio = float(evidence.ratio[worst]), evidence.reference_ratio[worst]
+    ratio = float(evidence.ratio[worst])
+    too_low = evidence.reference.excess[worst] < 0
     exam_ratio = math.exp(evidence.exam_dlp.excess[evidence.exams.first_of(worst)])
     if {check.scope for check in outlying} == {"exam"} and math.isfinite(exam_ratio):
-        ratio = judged_ratio = exam_ratio
-    factors, chart = _factors(evidence, worst), charts.of_event(worst)
+        ratio, too_low = exam_ratio, exam_ratio < 1
+    factors = _factors(evidence, worst)
+    chart = charts.of_event(worst)
     failures = {
-        row: Failure(evidence, row, frozenset(one.flag for one in own), len(rows), judged_ratio < 1, factors, chart)
+        row: Failure(evidence, row, frozenset(one.flag for one in own), len(rows), too_low, factors, chart)
         for row, own in failed.items()
     }
     parts = [_dose_text(evidence, worst, scored.levels.get(worst)), *_check_sentences(failures, worst)]
@@ -61,7 +63,7 @@ def _finding(scored: Scored, rows: list[int], charts: DoseCharts) -> Finding:
         parts.append("the protocol is new or rare on this scanner, so the expected dose is borrowed from similar ones")
     if len(rows) > 1:
         parts.append(f"{counted(len(rows), 'scan')} of this exam stood out")
-    adviser: CtCheck = min(failed[worst], key=lambda check: check.advice_rank)
+    adviser = min(failed[worst], key=lambda check: check.advice_rank)
     drawn = [*adviser.charts(failures[worst])]
     drawn += [one for row in rows for check in failed[row] for one in check.charts(failures[row])]
     time = scans.time(worst)

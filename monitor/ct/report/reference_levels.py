@@ -1,5 +1,7 @@
 """The median dose of each protocol on each scanner, against national diagnostic reference levels."""
 
+from functools import cache
+
 import pandas as pd
 
 from monitor.ct import rules
@@ -68,6 +70,7 @@ def _medians(scans: Scans, packs: RulePacks) -> pd.DataFrame:
     groups = groups[(groups["exams"] >= LEAST_EXAMS) & (groups["band"] == "adult") & moving]
     kinds = rules.examinations(packs)
 
+    @cache
     def examination(protocol: str, region: str) -> str:
         return next((kind.name for text in (protocol, region) for kind in kinds if found(kind.pattern, text)), "")
 
