@@ -26,7 +26,7 @@ def test_the_papers_methods_use_its_cohort_and_rank_tube_current_first():
 
 
 def test_validate_sets_the_default_beside_the_papers_methods(tmp_path):
-    simulate(Design(1200, scanners=2, protocols=4, edit_ratios=())).events.to_csv(tmp_path / "events.csv", index=False)
+    simulate(Design(2500, protocols=4, edit_ratios=())).events.to_csv(tmp_path / "events.csv", index=False)
     result = CliRunner().invoke(app, ["validate", "ct", str(tmp_path / "events.csv"), "--out", str(tmp_path)])
     assert "Per week" in result.output
     rates = pd.read_csv(tmp_path / "ct_detection.csv").query("judged != 'all events'")
