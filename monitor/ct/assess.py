@@ -26,7 +26,7 @@ from monitor.ct.report.exam_findings import exam_cause, exam_findings
 from monitor.ct.report.limit_findings import limit_findings
 from monitor.ct.report.standing_findings import peer_finding, silence_finding
 from monitor.ct.size import patient_sizes
-from monitor.ct.streams import sort_into_streams
+from monitor.ct.streams import sort_into_streams, with_traits
 from monitor.findings.assessment import Assessment
 from monitor.findings.finding import Finding
 from monitor.rulepacks import RulePacks
@@ -73,12 +73,12 @@ def assess(
     drift_findings = [drift_finding([one for one in drifts if one.state.cause == cause]) for cause in causes]
 
     site = rules.site_rules(packs)
-    holding = [
-        (peer_finding(one, window), one.news) for one in above_peers(window, doses, points, charts, site, settings)
-    ]
+    peers = above_peers(window, doses, points, charts, site, settings)
+    holding = [(peer_finding(one, window), one.news) for one in peers]
     for finding in map(silence_finding, silences(window, now, site)):
         holding.append((finding, not news_since or finding.onset >= news_since or finding.cause in charts.standing))
     standing, ended = _standing(holding, charts)
+    del doses  # as large as the window, and scoring is the peak of a run's memory
 
     # An exam is judged whole, so its earlier events are scored again beside the new ones.
     rows = np.flatnonzero(np.isin(window.exam, window.exam[new]))
@@ -117,7 +117,7 @@ def rescore(
     scans = sort_into_streams(events, packs)
     stored = from_texts(events.get("adjustments", ()))
     if "adjustments" in events:
-        scans = adjustments.restore_stream_traits(scans, stored, packs)
+        scans = with_traits(scans, stored, packs)
     evidence = gather(scans, patient_sizes(scans), model, scans.mask("trainable") & learnt, settings, packs)
     return score_table(adjust(score(evidence), stored), model)
 
