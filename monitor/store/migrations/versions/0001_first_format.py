@@ -1,316 +1,114 @@
-"""The first format."""
+"""The first format. It shares nothing with `schema.py`, which moves on."""
 
-import sqlalchemy as sa
+from typing import Any
+
 from alembic import op
+from sqlalchemy import JSON, BigInteger, Boolean, Column, DateTime, Double, Integer, LargeBinary, Text, UniqueConstraint
 
 revision = "0001"
 down_revision = None
 
+Columns = list[Column[Any]]
+INDEXED = {
+    "ct_events": ("acquired_s", "case_id"),
+    "documents": ("case_id",),
+    "finding_cases": ("case_id",),
+    "finding_versions": ("finding_id", "run_id"),
+    "findings": ("state",),
+    "outbox": ("state",),
+    "remarks": ("run_id",),
+    "reviews": ("finding_id",),
+    "tallies": ("run_id",),
+}
+
+
+def required(kind: Any, names: str) -> Columns:
+    return [Column(name, kind, nullable=False) for name in names.split()]
+
+
+def optional(kind: Any, names: str) -> Columns:
+    return [Column(name, kind) for name in names.split()]
+
+
+def table(name: str, columns: Columns, *, key: str = "id", key_type: Any = Integer, unique: str = "") -> None:
+    keys = (Column(part, key_type, primary_key=True, autoincrement=False) for part in key.split())
+    op.create_table(name, *keys, *columns, *map(UniqueConstraint, unique.split()))
+    for column in INDEXED.get(name, ()):
+        op.create_index(f"ix_{name}_{column}", name, [column])
+
 
 def upgrade() -> None:
-    op.create_table(
-        "accounts",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("role", sa.Text(), nullable=False),
-        sa.Column("password_hash", sa.Text(), nullable=False),
-        sa.PrimaryKeyConstraint("id"),
-        sa.UniqueConstraint("name"),
-    )
-    op.create_table(
-        "cases",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("records", sa.Text(), nullable=False),
-        sa.Column("key_digest", sa.BigInteger(), nullable=False),
-        sa.Column("erased", sa.Boolean(), nullable=False),
-        sa.Column("event_id", sa.Text(), nullable=True),
-        sa.Column("exam_id", sa.Text(), nullable=True),
-        sa.Column("accession", sa.Text(), nullable=True),
-        sa.Column("patient_id", sa.Text(), nullable=True),
-        sa.Column("patient_name", sa.Text(), nullable=True),
-        sa.Column("listing", sa.JSON(none_as_null=True), nullable=True),
-        sa.PrimaryKeyConstraint("id"),
-        sa.UniqueConstraint("key_digest"),
-    )
-    op.create_table(
-        "chain",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("subject", sa.Text(), nullable=False),
-        sa.Column("row_id", sa.Integer(), nullable=False),
-        sa.Column("digest", sa.Text(), nullable=False),
-        sa.Column("head", sa.Text(), nullable=False),
-        sa.PrimaryKeyConstraint("id"),
-    )
-    op.create_table(
-        "ct_events",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("case_id", sa.Integer(), nullable=False),
-        sa.Column("run_id", sa.Integer(), nullable=False),
-        sa.Column("source", sa.Text(), nullable=False),
-        sa.Column("content", sa.BigInteger(), nullable=False),
-        sa.Column("latest", sa.Boolean(), nullable=False),
-        sa.Column("corrected", sa.Boolean(), nullable=False),
-        sa.Column("status", sa.Text(), nullable=False),
-        sa.Column("reason", sa.Text(), nullable=False),
-        sa.Column("stream", sa.BigInteger(), nullable=False),
-        sa.Column("exam", sa.BigInteger(), nullable=False),
-        sa.Column("acquired_s", sa.BigInteger(), nullable=True),
-        sa.Column("scanner", sa.Text(), nullable=False),
-        sa.Column("manufacturer", sa.Text(), nullable=False),
-        sa.Column("protocol", sa.Text(), nullable=False),
-        sa.Column("range_name", sa.Text(), nullable=False),
-        sa.Column("region", sa.Text(), nullable=False),
-        sa.Column("modulation", sa.Text(), nullable=False),
-        sa.Column("acquisition_type", sa.Text(), nullable=False),
-        sa.Column("sex", sa.Text(), nullable=False),
-        sa.Column("phantom_cm", sa.Double(), nullable=True),
-        sa.Column("age_years", sa.Double(), nullable=True),
-        sa.Column("weight_kg", sa.Double(), nullable=True),
-        sa.Column("height_cm", sa.Double(), nullable=True),
-        sa.Column("diameter_cm", sa.Double(), nullable=True),
-        sa.Column("kvp", sa.Double(), nullable=True),
-        sa.Column("tube_current_ma", sa.Double(), nullable=True),
-        sa.Column("reference_mas", sa.Double(), nullable=True),
-        sa.Column("rotation_time_s", sa.Double(), nullable=True),
-        sa.Column("pitch", sa.Double(), nullable=True),
-        sa.Column("collimation_mm", sa.Double(), nullable=True),
-        sa.Column("scan_length_mm", sa.Double(), nullable=True),
-        sa.Column("ctdivol_mgy", sa.Double(), nullable=True),
-        sa.Column("dlp_mgycm", sa.Double(), nullable=True),
-        sa.Column("predictors", sa.Text(), nullable=False),
-        sa.PrimaryKeyConstraint("id"),
-    )
-    op.create_index(op.f("ix_ct_events_acquired_s"), "ct_events", ["acquired_s"], unique=False)
-    op.create_index(op.f("ix_ct_events_case_id"), "ct_events", ["case_id"], unique=False)
-    op.create_index("ix_ct_events_stream", "ct_events", ["stream", "acquired_s"], unique=False)
-    op.create_table(
-        "ct_scores",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("run_id", sa.Integer(), nullable=False),
-        sa.Column("model_id", sa.Integer(), nullable=True),
-        sa.Column("status", sa.Text(), nullable=False),
-        sa.Column("reason", sa.Text(), nullable=False),
-        sa.Column("expected_mgy", sa.Double(), nullable=True),
-        sa.Column("low_mgy", sa.Double(), nullable=True),
-        sa.Column("high_mgy", sa.Double(), nullable=True),
-        sa.Column("z", sa.Double(), nullable=True),
-        sa.Column("leverage", sa.Double(), nullable=True),
-        sa.Column("ssde_mgy", sa.Double(), nullable=True),
-        sa.Column("expected_dlp_mgycm", sa.Double(), nullable=True),
-        sa.Column("low_dlp_mgycm", sa.Double(), nullable=True),
-        sa.Column("high_dlp_mgycm", sa.Double(), nullable=True),
-        sa.Column("flags", sa.Text(), nullable=False),
-        sa.PrimaryKeyConstraint("id"),
-    )
-    op.create_table(
-        "documents",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("case_id", sa.Integer(), nullable=False),
-        sa.Column("run_id", sa.Integer(), nullable=False),
-        sa.Column("source", sa.Text(), nullable=False),
-        sa.Column("content", sa.BigInteger(), nullable=False),
-        sa.Column("latest", sa.Boolean(), nullable=False),
-        sa.Column("corrected", sa.Boolean(), nullable=False),
-        sa.Column("status", sa.Text(), nullable=False),
-        sa.Column("reason", sa.Text(), nullable=False),
-        sa.Column("records", sa.Text(), nullable=False),
-        sa.Column("occurred_at", sa.DateTime(), nullable=True),
-        sa.Column("retry_since", sa.DateTime(), nullable=True),
-        sa.Column("stream", sa.Text(), nullable=False),
-        sa.Column("scored_run_id", sa.Integer(), nullable=True),
-        sa.Column("model_id", sa.Integer(), nullable=True),
-        sa.Column("scores", sa.JSON(none_as_null=True), nullable=True),
-        sa.PrimaryKeyConstraint("id"),
-    )
-    op.create_index(op.f("ix_documents_case_id"), "documents", ["case_id"], unique=False)
-    op.create_table(
-        "erased_patients",
-        sa.Column("digest", sa.BigInteger(), autoincrement=False, nullable=False),
-        sa.PrimaryKeyConstraint("digest"),
-    )
-    op.create_table(
-        "erasures",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("at", sa.DateTime(), nullable=False),
-        sa.Column("by", sa.Text(), nullable=False),
-        sa.Column("scope", sa.Text(), nullable=False),
-        sa.Column("cases", sa.JSON(), nullable=False),
-        sa.Column("blanked", sa.JSON(), nullable=False),
-        sa.PrimaryKeyConstraint("id"),
-    )
-    op.create_table(
-        "extracts",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("body", sa.LargeBinary(), nullable=False),
-        sa.PrimaryKeyConstraint("id"),
-    )
-    op.create_table(
-        "feeds",
-        sa.Column("source", sa.Text(), nullable=False),
-        sa.Column("mark", sa.JSON(), nullable=False),
-        sa.Column("notes", sa.JSON(), nullable=False),
-        sa.Column("read_at", sa.DateTime(), nullable=True),
-        sa.Column("reconciled_at", sa.DateTime(), nullable=True),
-        sa.Column("fed_at", sa.DateTime(), nullable=True),
-        sa.Column("newest_at", sa.DateTime(), nullable=True),
-        sa.PrimaryKeyConstraint("source"),
-    )
-    op.create_table(
-        "finding_cases",
-        sa.Column("finding_id", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("case_id", sa.Integer(), autoincrement=False, nullable=False),
-        sa.PrimaryKeyConstraint("finding_id", "case_id"),
-    )
-    op.create_index(op.f("ix_finding_cases_case_id"), "finding_cases", ["case_id"], unique=False)
-    op.create_table(
-        "finding_versions",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("finding_id", sa.Integer(), nullable=False),
-        sa.Column("run_id", sa.Integer(), nullable=False),
-        sa.Column("at", sa.DateTime(), nullable=False),
-        sa.Column("change", sa.Text(), nullable=False),
-        sa.Column("body", sa.LargeBinary(), nullable=True),
-        sa.PrimaryKeyConstraint("id"),
-    )
-    op.create_index(op.f("ix_finding_versions_finding_id"), "finding_versions", ["finding_id"], unique=False)
-    op.create_index(op.f("ix_finding_versions_run_id"), "finding_versions", ["run_id"], unique=False)
-    op.create_table(
-        "findings",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("cause", sa.Text(), nullable=False),
-        sa.Column("records", sa.Text(), nullable=False),
-        sa.Column("kind", sa.Text(), nullable=False),
-        sa.Column("state", sa.Text(), nullable=False),
-        sa.Column("disposition", sa.Text(), nullable=False),
-        sa.Column("assignee", sa.Text(), nullable=True),
-        sa.Column("scanner", sa.Text(), nullable=False),
-        sa.Column("protocol", sa.Text(), nullable=False),
-        sa.Column("onset", sa.DateTime(), nullable=False),
-        sa.Column("detected_at", sa.DateTime(), nullable=False),
-        sa.Column("opened_at", sa.DateTime(), nullable=False),
-        sa.Column("dose_ratio", sa.Double(), nullable=True),
-        sa.Column("severity", sa.Double(), nullable=False),
-        sa.Column("urgent", sa.Boolean(), nullable=False),
-        sa.Column("summary", sa.Text(), nullable=False),
-        sa.Column("case_count", sa.Integer(), nullable=False),
-        sa.Column("version_id", sa.Integer(), nullable=False),
-        sa.Column("known_severity", sa.Double(), nullable=False),
-        sa.Column("news", sa.Text(), nullable=False),
-        sa.Column("accepted", sa.Boolean(), nullable=False),
-        sa.PrimaryKeyConstraint("id"),
-        sa.UniqueConstraint("cause"),
-    )
-    op.create_index(op.f("ix_findings_state"), "findings", ["state"], unique=False)
-    op.create_table(
-        "models",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("run_id", sa.Integer(), nullable=False),
-        sa.Column("at", sa.DateTime(), nullable=False),
-        sa.Column("records", sa.Text(), nullable=False),
-        sa.Column("role", sa.Text(), nullable=False),
-        sa.Column("stream", sa.Text(), nullable=False),
-        sa.Column("trained_on", sa.Integer(), nullable=False),
-        sa.Column("training", sa.Text(), nullable=False),
-        sa.Column("body", sa.LargeBinary(), nullable=False),
-        sa.PrimaryKeyConstraint("id"),
-    )
-    op.create_table(
-        "outbox",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("audience", sa.Text(), nullable=False),
-        sa.Column("created_at", sa.DateTime(), nullable=False),
-        sa.Column("state", sa.Text(), nullable=False),
-        sa.Column("recipients", sa.JSON(), nullable=False),
-        sa.Column("findings", sa.JSON(), nullable=False),
-        sa.Column("attempts", sa.Integer(), nullable=False),
-        sa.Column("due_at", sa.DateTime(), nullable=False),
-        sa.Column("error", sa.Text(), nullable=False),
-        sa.Column("body", sa.LargeBinary(), nullable=True),
-        sa.PrimaryKeyConstraint("id"),
-    )
-    op.create_index(op.f("ix_outbox_state"), "outbox", ["state"], unique=False)
-    op.create_table(
-        "problems",
-        sa.Column("topic", sa.Text(), nullable=False),
-        sa.Column("audience", sa.Text(), nullable=False),
-        sa.Column("message", sa.Text(), nullable=False),
-        sa.Column("since", sa.DateTime(), nullable=False),
-        sa.Column("failures", sa.Integer(), nullable=False),
-        sa.PrimaryKeyConstraint("topic"),
-    )
-    op.create_table(
-        "remarks",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("run_id", sa.Integer(), nullable=False),
-        sa.Column("records", sa.Text(), nullable=False),
-        sa.Column("body", sa.LargeBinary(), nullable=False),
-        sa.PrimaryKeyConstraint("id"),
-    )
-    op.create_index(op.f("ix_remarks_run_id"), "remarks", ["run_id"], unique=False)
-    op.create_table(
-        "reports",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("run_id", sa.Integer(), nullable=True),
-        sa.Column("at", sa.DateTime(), nullable=False),
-        sa.Column("audience", sa.Text(), nullable=False),
-        sa.Column("title", sa.Text(), nullable=False),
-        sa.Column("file", sa.Text(), nullable=False),
-        sa.Column("sha256", sa.Text(), nullable=False),
-        sa.PrimaryKeyConstraint("id"),
-        sa.UniqueConstraint("file"),
-    )
-    op.create_table(
-        "reviews",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("finding_id", sa.Integer(), nullable=False),
-        sa.Column("at", sa.DateTime(), nullable=False),
-        sa.Column("by", sa.Text(), nullable=False),
-        sa.Column("step", sa.Text(), nullable=False),
-        sa.Column("disposition", sa.Text(), nullable=False),
-        sa.Column("cause", sa.Text(), nullable=False),
-        sa.Column("comment", sa.Text(), nullable=False),
-        sa.Column("assignee", sa.Text(), nullable=False),
-        sa.Column("action", sa.Text(), nullable=False),
-        sa.Column("action_owner", sa.Text(), nullable=False),
-        sa.Column("action_due", sa.Text(), nullable=True),
-        sa.Column("action_done", sa.Text(), nullable=True),
-        sa.PrimaryKeyConstraint("id"),
-    )
-    op.create_index(op.f("ix_reviews_finding_id"), "reviews", ["finding_id"], unique=False)
-    op.create_table(
-        "rule_packs",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("run_id", sa.Integer(), nullable=False),
-        sa.Column("at", sa.DateTime(), nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("text", sa.Text(), nullable=False),
-        sa.PrimaryKeyConstraint("id"),
-    )
-    op.create_table(
-        "runs",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("started_at", sa.DateTime(), nullable=False),
-        sa.Column("finished_at", sa.DateTime(), nullable=True),
-        sa.Column("version", sa.Text(), nullable=False),
-        sa.PrimaryKeyConstraint("id"),
-    )
-    op.create_table(
-        "tallies",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("run_id", sa.Integer(), nullable=False),
-        sa.Column("records", sa.Text(), nullable=False),
-        sa.Column("source", sa.Text(), nullable=False),
-        sa.Column("status", sa.Text(), nullable=False),
-        sa.Column("reason", sa.Text(), nullable=False),
-        sa.Column("history", sa.Boolean(), nullable=False),
-        sa.Column("corrected", sa.Boolean(), nullable=False),
-        sa.Column("total", sa.Integer(), nullable=False),
-        sa.PrimaryKeyConstraint("id"),
-    )
-    op.create_index(op.f("ix_tallies_run_id"), "tallies", ["run_id"], unique=False)
-    op.create_table(
-        "unfiled",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("body", sa.LargeBinary(), nullable=False),
-        sa.PrimaryKeyConstraint("id"),
-    )
+    _runs()
+    _records()
+    _queue()
+    _archive()
+
+
+def _runs() -> None:
+    table("runs", required(DateTime, "started_at") + optional(DateTime, "finished_at") + required(Text, "version"))
+    feed = required(JSON, "mark notes") + optional(DateTime, "read_at reconciled_at fed_at newest_at")
+    table("feeds", feed, key="source", key_type=Text)
+    problem = required(Text, "audience message") + required(DateTime, "since") + required(Integer, "failures")
+    table("problems", problem, key="topic", key_type=Text)
+    tally = required(Integer, "run_id") + required(Text, "records source status reason")
+    table("tallies", tally + required(Boolean, "history corrected") + required(Integer, "total"))
+    table("remarks", required(Integer, "run_id") + required(Text, "records") + required(LargeBinary, "body"))
+    table("accounts", required(Text, "name role password_hash"), unique="name")
+    table("unfiled", required(LargeBinary, "body"))
+    letter = required(Text, "audience") + required(DateTime, "created_at") + required(Text, "state")
+    letter += required(JSON, "recipients findings") + required(Integer, "attempts") + required(DateTime, "due_at")
+    table("outbox", letter + required(Text, "error") + optional(LargeBinary, "body"))
+
+
+def _version() -> Columns:
+    origin = required(Integer, "case_id run_id") + required(Text, "source") + required(BigInteger, "content")
+    return origin + required(Boolean, "latest corrected") + required(Text, "status reason")
+
+
+def _records() -> None:
+    case = required(Text, "records") + required(BigInteger, "key_digest") + required(Boolean, "erased")
+    case += optional(Text, "event_id exam_id accession patient_id patient_name") + optional(JSON, "listing")
+    table("cases", case, unique="key_digest")
+    table("erased_patients", [], key="digest", key_type=BigInteger)
+
+    event = _version() + required(BigInteger, "stream exam") + optional(BigInteger, "acquired_s")
+    event += required(Text, "scanner manufacturer protocol range_name region modulation acquisition_type sex")
+    event += optional(Double, "phantom_cm age_years weight_kg height_cm diameter_cm kvp tube_current_ma reference_mas")
+    event += optional(Double, "rotation_time_s pitch collimation_mm scan_length_mm ctdivol_mgy dlp_mgycm")
+    table("ct_events", event + required(Text, "predictors"))
+    op.create_index("ix_ct_events_stream", "ct_events", ["stream", "acquired_s"])
+    score = required(Integer, "run_id") + optional(Integer, "model_id") + required(Text, "status reason")
+    score += optional(Double, "expected_mgy low_mgy high_mgy z leverage ssde_mgy")
+    score += optional(Double, "expected_dlp_mgycm low_dlp_mgycm high_dlp_mgycm")
+    table("ct_scores", score + required(Text, "flags"))
+
+    document = _version() + required(Text, "records") + optional(DateTime, "occurred_at retry_since")
+    document += required(Text, "stream") + optional(Integer, "scored_run_id model_id")
+    table("documents", document + optional(JSON, "scores"))
+    table("extracts", required(LargeBinary, "body"))
+
+
+def _queue() -> None:
+    finding = required(Text, "cause records kind state disposition") + optional(Text, "assignee")
+    finding += required(Text, "scanner protocol") + required(DateTime, "onset detected_at opened_at")
+    finding += optional(Double, "dose_ratio") + required(Double, "severity") + required(Boolean, "urgent")
+    finding += required(Text, "summary") + required(Integer, "case_count version_id")
+    finding += required(Double, "known_severity") + required(Text, "news") + required(Boolean, "accepted")
+    table("findings", finding, unique="cause")
+    table("finding_cases", [], key="finding_id case_id")
+
+
+def _archive() -> None:
+    version = required(Integer, "finding_id run_id") + required(DateTime, "at") + required(Text, "change")
+    table("finding_versions", version + optional(LargeBinary, "body"))
+    model = required(Integer, "run_id") + required(DateTime, "at") + required(Text, "records role stream")
+    model += required(Integer, "trained_on") + required(Text, "training")
+    table("models", model + required(LargeBinary, "body"))
+    table("rule_packs", required(Integer, "run_id") + required(DateTime, "at") + required(Text, "name text"))
+    report = optional(Integer, "run_id") + required(DateTime, "at") + required(Text, "audience title file sha256")
+    table("reports", report, unique="file")
+    review = required(Integer, "finding_id") + required(DateTime, "at")
+    review += required(Text, "by step disposition cause comment assignee action action_owner")
+    table("reviews", review + optional(Text, "action_due action_done"))
+    table("erasures", required(DateTime, "at") + required(Text, "by scope") + required(JSON, "cases blanked"))
+    table("chain", required(Text, "subject") + required(Integer, "row_id") + required(Text, "digest head"))
