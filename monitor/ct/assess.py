@@ -31,15 +31,13 @@ from monitor.findings.assessment import Assessment
 from monitor.findings.finding import Finding
 from monitor.rulepacks import RulePacks
 
-__all__ = ["CtCharts", "accept", "assess", "rescore"]
-
 
 def assess(
     events: pd.DataFrame,
     model: CtModel | None,
     charts: CtCharts | None,
     *,
-    learnt: bool,
+    learnt: bool | np.ndarray,
     news_since: datetime | None,
     now: datetime | None,
     settings: CtSettings,
@@ -48,7 +46,7 @@ def assess(
     """`events` are the window and the `new` rows, in time order. `now` is None in an audit.
 
     The window's rows bring their stored `flags`, `expected_mgy` and `adjustments`, which tell what was urgent.
-    `learnt` says that the model was fitted on the new rows too. Those before `news_since` are history: they are
+    `learnt` says which new rows the model was fitted on too. Those before `news_since` are history: they are
     scored, but trip no chart, and raise a finding only when urgent.
     """
     rules.check_packs(packs)
@@ -83,14 +81,15 @@ def assess(
     # An exam is judged whole, so its earlier events are scored again beside the new ones.
     rows = np.flatnonzero(np.isin(window.exam, window.exam[new]))
     scans = window.take(rows)
-    evidence = gather(scans, sizes.take(rows), model, scans.mask("trainable") & (learnt | ~new[rows]), settings, packs)
+    in_model = window.mask("trainable") & (learnt | ~new)
+    evidence = gather(scans, sizes.take(rows), model, in_model[rows], settings, packs)
     run = adjustments.Run(rows, points, charts, drifts)
     scored, in_drift = adjustments.adjust_for_history(score(evidence), run, packs)
 
     dose_charts = DoseCharts(scored, window, rows, points.curves.slopes)
     raising = (scored.urgent & new[rows]) | (scored.outlying & ~in_drift & news[rows])
     outliers = list(exam_findings(scored, raising, dose_charts))
-    limits = limit_findings(evidence, news[rows] & ~np.isin(scans.exam, scans.exam[raising]), dose_charts)
+    limits = limit_findings(scored.evidence, news[rows] & ~np.isin(scans.exam, scans.exam[raising]), dose_charts)
     withdrawn = adjustments.cleared_by_correction(scored)
     for drift in drifts:
         withdrawn += adjustments.superseded_by_drift(drift, evidence.least_excess)

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 
 from monitor.config.base import Settings
+from monitor.findings.wording import plain
 from monitor.rulepacks import RulePacks
 
 Part = Literal["head", "torso", "other"]
@@ -28,11 +29,6 @@ Pattern = Annotated[str, AfterValidator(_compiles)]
 def found(pattern: str, text: str) -> bool:
     """Scanners join words with underscores, which a pattern's word boundary would not see."""
     return any(re.search(pattern, form, re.IGNORECASE) for form in {text, text.replace("_", " ")})
-
-
-def plain(name: str) -> str:
-    """Names that differ only in case or spacing are one name."""
-    return " ".join(name.casefold().split())
 
 
 class Notification(Settings):

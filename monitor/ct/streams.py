@@ -11,7 +11,8 @@ import pandas as pd
 
 from monitor.ct import rules
 from monitor.ct.checks.adjustments import Adjustment
-from monitor.ct.rules import found, plain
+from monitor.ct.rules import found
+from monitor.findings.wording import plain
 from monitor.rulepacks import RulePacks
 from monitor.stats.groups import Members, group_mean, group_median, group_mode
 

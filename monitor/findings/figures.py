@@ -53,7 +53,6 @@ class Table:
     columns: tuple[str, ...]
     rows: tuple[tuple[Cell, ...], ...]
     caption: str = ""
-    cases: tuple[int, ...] | None = None  # whose each row is, in a finding's table that has a row for each record
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 import pandas as pd
 import pytest
 
-from monitor.ct.assess import CtCharts, accept
+from monitor.ct.assess import accept
+from monitor.ct.control.baselines import CtCharts
 from monitor.ct.report.daily import control_charts
 from monitor.store.packing import pack, unpack
 from tests.ct.hospital import (

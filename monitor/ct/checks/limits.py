@@ -10,10 +10,9 @@ import pandas as pd
 
 from monitor.ct import rules
 from monitor.ct.report.wording import dose_axis, sentence
-from monitor.ct.rules import plain
 from monitor.ct.streams import UNITS, Scans, age_years, sort_into_streams
 from monitor.findings.figures import Table
-from monitor.findings.wording import figure
+from monitor.findings.wording import figure, plain
 from monitor.rulepacks import RulePacks
 
 _MEASURES = {"ctdivol_mgy": "CTDIvol", "dlp_mgycm": "DLP"}

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from monitor.ct.model.regression import Category, Rows
-from monitor.ct.rules import plain
 from monitor.ct.size import BUILD, LOCAL_TERMS, MEASURES, SIZE_CLASSES, TERMS, WEIGHT, Sizes
 from monitor.ct.streams import Scans, text_codes
+from monitor.findings.wording import plain
 from monitor.stats.groups import group_sum
 
 WITHIN = "\n"  # joins a protocol's key, which holds no line break, to a level of a category

@@ -13,12 +13,11 @@ from monitor.ct.model.models import LEAST_EVENTS, CtModel
 from monitor.ct.model.quantities import dose_rows
 from monitor.ct.report.reference_levels import reference_section
 from monitor.ct.report.wording import exam_points, listed
-from monitor.ct.rules import plain
 from monitor.ct.size import MEASURES, patient_sizes
 from monitor.ct.streams import Scans, sort_into_streams
 from monitor.findings.figures import Chart, Section, Series, Table
 from monitor.findings.finding import case_label
-from monitor.findings.wording import counted
+from monitor.findings.wording import counted, plain
 from monitor.rulepacks import RulePacks
 from monitor.stats.control_charts import DECISION_LIMIT, clipped_mean, cusum, ewma, individuals_limit, widened_allowance
 
@@ -75,7 +74,7 @@ def _leverage_section(evidence: Evidence) -> Section:
     )
     columns = ("Case", "Stream", "Judged from", "Dose ÷ expected", "Leverage")
     caption = f"The {_LISTED} highest" if len(rows) > _LISTED else ""
-    table = Table(columns, cells, caption, tuple(scans.case[shown].tolist()))
+    table = Table(columns, cells, caption)
     text = (
         f"{counted(len(rows), 'event')} with high leverage. These patients are unlike most, or their size was "
         "mistyped, so the model cannot judge them well and its limits are wider. That says nothing about their doses."

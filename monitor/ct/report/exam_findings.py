@@ -47,15 +47,14 @@ def _finding(scored: Scored, rows: list[int], charts: DoseCharts) -> Finding:
     failed = {row: [check for check in checks() if scored.flags[check.flag][row]] for row in rows}
     outlying = [check for check in failed[worst] if check.raises == "outlier"]
 
-    ratio = float(evidence.ratio[worst])
-    too_low = evidence.reference.excess[worst] < 0
+    ratio = math.exp(evidence.reference.excess[worst])  # over the level that it was judged against
     exam_ratio = math.exp(evidence.exam_dlp.excess[evidence.exams.first_of(worst)])
     if {check.scope for check in outlying} == {"exam"} and math.isfinite(exam_ratio):
-        ratio, too_low = exam_ratio, exam_ratio < 1
+        ratio = exam_ratio
     factors = _factors(evidence, worst)
     chart = charts.of_event(worst)
     failures = {
-        row: Failure(evidence, row, frozenset(one.flag for one in own), len(rows), too_low, factors, chart)
+        row: Failure(evidence, row, frozenset(one.flag for one in own), len(rows), ratio < 1, factors, chart)
         for row, own in failed.items()
     }
     parts = [_dose_text(evidence, worst, scored.levels.get(worst)), *_check_sentences(failures, worst)]

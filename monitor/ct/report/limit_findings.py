@@ -51,7 +51,7 @@ def _finding(evidence: Evidence, rows: np.ndarray, charts: DoseCharts) -> Findin
         cases=tuple(scans.case[rows].tolist()),
         scanner=scans.named("scanner", rows[0]),
         protocol=scans.named("protocol", rows[0]),
-        dose_ratio=float(np.median(evidence.ratio[rows])) if judged else None,
+        dose_ratio=float(np.median(np.exp(evidence.reference.excess[rows]))) if judged else None,
         advice=f"Review the {'protocol' if judged else 'exam'}, or change the limit. Source: {limit.source}.",
         charts=(charts.of_event(rows[beyond.argmax()]),),
     )

@@ -124,7 +124,7 @@ class CtEvents(RecordKind):
             batch.records,
             models.get(""),
             charts,
-            learnt=bool(batch.learnt if isinstance(batch.learnt, bool) else batch.learnt.all()),
+            learnt=batch.learnt,
             news_since=batch.news_since,
             now=batch.now,
             settings=rules.settings,
