@@ -1,125 +1,153 @@
-"""The data elements of a DICOM file (PS3.5 section 7), as plain dictionaries of bytes.
+"""Opens DICOM files within stated limits, and turns any damage into a reason that names no patient or path."""
 
-A dose report is thousands of tiny nested items. pydicom builds several objects for each, and has no limit on nesting.
-"""
-
-import struct
+import io
+import logging
+import warnings
 import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from monitor.errors import Rejected
+import numpy as np
+import pyarrow.compute
+from pydicom import Dataset, FileDataset, filereader
+from pydicom.tag import Tag
+from pydicom.uid import DeflatedExplicitVRLittleEndian
 
-MAX_BYTES = 20_000_000
-MAX_NESTING = 32
+from monitor.errors import Incomplete, Rejected
 
-Elements = dict[int, Any]  # by tag: bytes, or a sequence's list of Elements
+MAX_FILE_MB = 512
+UNDEFINED_LENGTH = 0xFFFFFFFF
+DAMAGED = "the DICOM file is damaged or incomplete."
 
-_HEAD_BYTES = 8192
-_MEDIA_CLASS, _TRANSFER_SYNTAX, _SOP_CLASS = 0x00020002, 0x00020010, 0x00080016
-_ITEM, _ITEM_END, _SEQUENCE_END = 0xFFFEE000, 0xFFFEE00D, 0xFFFEE0DD
-_UNDEFINED = 0xFFFFFFFF
-_LONG_VRS = frozenset(b"OB OD OF OL OV OW SQ SV UC UN UR UT UV".split())
-_DEFLATED, _BIG_ENDIAN = "1.2.840.10008.1.2.1.99", "1.2.840.10008.1.2.2"
-_DAMAGED = "the DICOM file is damaged or incomplete."
-
-CONCEPT_NAME, CONCEPT_CODE, MEASURED_VALUE, UNITS, CONTENT = 0x0040A043, 0x0040A168, 0x0040A300, 0x004008EA, 0x0040A730
-_SEQUENCES = frozenset((CONCEPT_NAME, CONCEPT_CODE, MEASURED_VALUE, UNITS, CONTENT))
+# pydicom logs the values that it dislikes, and they can be names and UIDs.
+logging.getLogger("pydicom").propagate = False
 
 
-def sop_class(path: Path) -> str | None:
-    """What kind of DICOM file this is, from its first bytes; None when it is not DICOM."""
-    with path.open("rb") as stream:
-        head = stream.read(_HEAD_BYTES)
-    if head[128:132] != b"DICM" and head[:2] not in (b"\x02\x00", b"\x08\x00"):
-        return None
-    meta, start = _meta(head)
-    return _uid(meta.get(_MEDIA_CLASS)) or _uid(_data_set(head, meta, start, last=_SOP_CLASS).get(_SOP_CLASS))
-
-
-def read_elements(path: Path) -> Elements:
-    _refuse_large(path.stat().st_size)
-    data = path.read_bytes()
-    return _data_set(data, *_meta(data), last=CONTENT)
-
-
-def _refuse_large(size: int) -> None:
-    if size > MAX_BYTES:
-        raise Rejected(f"the DICOM report is larger than {MAX_BYTES // 1_000_000} MB.")
-
-
-def _uid(value: Any) -> str:
-    return value.decode("latin-1").strip("\0 ") if isinstance(value, bytes) else ""
-
-
-def _meta(data: bytes) -> tuple[Elements, int]:
-    return _parse(data, 132 if data[128:132] == b"DICM" else 0, "<", last=0x0002FFFF)
-
-
-def _data_set(data: bytes, meta: Elements, start: int, last: int) -> Elements:
-    syntax = _uid(meta.get(_TRANSFER_SYNTAX))
-    if syntax == _DEFLATED:
+@contextmanager
+def damage_as(rejection: Rejected) -> Iterator[None]:
+    """pydicom parses lazily, raises almost anything and quotes values, so all use of a dataset goes inside this."""
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         try:
-            data, start = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data[start:], MAX_BYTES + 1), 0
-        except zlib.error:
-            raise Rejected(_DAMAGED) from None
-        _refuse_large(len(data))
-    return _parse(data, start, ">" if syntax == _BIG_ENDIAN else "<", last)[0]
+            yield
+        except Exception as error:
+            if isinstance(error, Rejected) or (isinstance(error, OSError) and error.strerror):
+                raise
+            raise rejection from None
 
 
-def _parse(data: bytes, start: int, order: str, last: int) -> tuple[Elements, int]:
-    """The elements up to the tag `last`, and where they end."""
-    explicit_header = struct.Struct(order + "HH2sH").unpack_from
-    implicit_header = struct.Struct(order + "HHI").unpack_from
-    long_length = struct.Struct(order + "I").unpack_from
-
-    def elements(at: int, end: int, depth: int, explicit: bool) -> tuple[Elements, int]:
-        found: Elements = {}
-        while at < end:
-            group, number, vr, length = explicit_header(data, at)
-            tag = group << 16 | number
-            if tag == _ITEM_END and depth:
-                return found, at + 8
-            # The file meta group is followed by other bytes altogether when the data set is deflated or big-endian.
-            if not depth and (tag > last or (last >> 16 == 2 and group != 2)):
-                break
-            if not explicit:
-                length, at = long_length(data, at + 4)[0], at + 8
-            elif vr in _LONG_VRS:
-                length, at = long_length(data, at + 8)[0], at + 12
-            else:
-                at += 8
-            if length == _UNDEFINED:
-                found[tag], at = items(at, end, depth + 1, explicit and vr != b"UN", delimited=True)
-            elif at + length > end:
-                raise Rejected(_DAMAGED)
-            elif tag in _SEQUENCES:
-                found[tag] = items(at, at + length, depth + 1, explicit and vr != b"UN", delimited=False)[0]
-                at += length
-            else:
-                found[tag] = data[at : (at := at + length)]
-        return found, at
-
-    def items(at: int, end: int, depth: int, explicit: bool, delimited: bool) -> tuple[list[Elements], int]:
-        if depth > MAX_NESTING:
-            raise Rejected(f"the DICOM report nests more than {MAX_NESTING} sequences.")
-        found: list[Elements] = []
-        while at < end:
-            group, number, length = implicit_header(data, at)
-            tag, at = group << 16 | number, at + 8
-            if tag == _SEQUENCE_END:
-                return found, at
-            if tag != _ITEM or (length != _UNDEFINED and at + length > end):
-                raise Rejected(_DAMAGED)
-            item, at = elements(at, end if length == _UNDEFINED else at + length, depth, explicit)
-            found.append(item)
-        if delimited:
-            raise Rejected(_DAMAGED)
-        return found, at
-
+@contextmanager
+def reading(what: str) -> Iterator[None]:
+    """For the files of a plan or a course, which are waited for when they are damaged or cannot be opened."""
     try:
-        # Some files declare one VR encoding and use the other, so the first element decides.
-        first_vr = data[start + 4 : start + 6]
-        return elements(start, len(data), 0, first_vr.isalpha() and first_vr.isupper())
-    except struct.error:
-        raise Rejected(_DAMAGED) from None
+        with damage_as(Incomplete(f"The {what} file is truncated or damaged. Export it again.")):
+            yield
+    except OSError as error:
+        raise Incomplete(f"The {what} file cannot be opened: {error.strerror}.") from None
+
+
+class _Bounded(io.BufferedReader):
+    """A damaged length would have Python set aside gigabytes for the read."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(str(path)))
+        self._size = path.stat().st_size
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return super().read(size and min(size, self._size))
+
+
+def inflates_beyond(path: Path, limit_bytes: int) -> bool:
+    """pydicom inflates a deflated file (PS3.5 A.5) all at once, however little of it is wanted."""
+    with _Bounded(path) as file:
+        if DeflatedExplicitVRLittleEndian.encode() not in file.peek():
+            return False
+        filereader.read_preamble(file, force=True)
+        filereader.read_dataset(file, False, True, stop_when=lambda tag, vr, length: tag.group != 2)
+        inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+        while limit_bytes >= 0 and (chunk := file.read(io.DEFAULT_BUFFER_SIZE)):
+            limit_bytes -= len(inflater.decompress(chunk))
+    return limit_bytes < 0
+
+
+def check_size(path: Path, what: str) -> None:
+    if path.stat().st_size > MAX_FILE_MB << 20 or inflates_beyond(path, MAX_FILE_MB << 20):
+        raise Rejected(f"The {what} file holds more than the limit of {MAX_FILE_MB} MB.")
+
+
+def read_up_to(path: Path, last_tag: int) -> FileDataset:
+    with _Bounded(path) as file:
+        return filereader.read_partial(file, lambda tag, vr, length: int(tag) > last_tag, force=True)
+
+
+def read_whole(path: Path, what: str) -> Dataset:
+    check_size(path, what)
+    dataset = filereader.dcmread(io.BytesIO(path.read_bytes()), force=True)
+    check_complete(dataset, what)
+    return dataset
+
+
+def read_sop_class(path: Path) -> str:
+    with damage_as(Rejected(DAMAGED)):
+        if inflates_beyond(path, MAX_FILE_MB << 20):
+            check_size(path, "DICOM")
+        dataset = read_up_to(path, Tag("SOPClassUID"))
+        cut_short = is_cut_short(dataset.file_meta.values())
+        found = text(dataset.file_meta, "MediaStorageSOPClassUID") or text(dataset, "SOPClassUID")
+    if cut_short or (dataset.preamble and not found):
+        raise Rejected(DAMAGED)
+    return found
+
+
+def is_cut_short(elements: Iterable[Any]) -> bool:
+    """pydicom takes what there is of a value, and says nothing."""
+    return any(e.is_raw and e.length != UNDEFINED_LENGTH and len(e.value or b"") < e.length for e in elements)
+
+
+def check_complete(dataset: Dataset, what: str) -> None:
+    if is_cut_short(dataset.values()):
+        raise Incomplete(f"The {what} file is truncated, or still being written.")
+
+
+def items(dataset: Dataset, keyword: str) -> list[Dataset]:
+    return list(dataset.get(keyword) or ())
+
+
+def text(dataset: Dataset, keyword: str) -> str:
+    value = dataset.get(keyword)
+    return "" if value is None else str(value).strip()
+
+
+def raw(dataset: Dataset, keyword: str) -> bytes:
+    """A numeric string as stored: pydicom's object for each number costs more than all the rest of a DVH."""
+    element = dataset.get_item(keyword)
+    return (element.value or b"").strip(b" \0") if element is not None else b""
+
+
+def parse_numbers(joined: bytes) -> np.ndarray:
+    if not joined:
+        return np.empty(0)
+    words = pyarrow.compute.split_pattern(pyarrow.array([joined.replace(b" ", b"")], pyarrow.binary()), b"\\")
+    values = words.values.cast(pyarrow.float64()).to_numpy()
+    if not np.isfinite(values).all():
+        raise ValueError("not finite")
+    return values
+
+
+def numbers(dataset: Dataset, keyword: str) -> np.ndarray:
+    return parse_numbers(raw(dataset, keyword))
+
+
+def number(dataset: Dataset, keyword: str) -> float | None:
+    stored = raw(dataset, keyword)
+    if not stored:
+        return None
+    if not np.isfinite(value := float(stored)):
+        raise ValueError("not finite")
+    return value
+
+
+def integer(dataset: Dataset, keyword: str) -> int | None:
+    value = number(dataset, keyword)
+    return None if value is None else int(value)

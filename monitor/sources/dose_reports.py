@@ -1,37 +1,50 @@
 """The irradiation events of a CT dose report (PS3.16, TID 10011 to 10013). Concepts are matched by code alone."""
 
+import io
 import re
-import warnings
+import struct
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
+
+from pydicom import charset
+from pydicom.datadict import keyword_dict as TAGS
+from pydicom.dataelem import RawDataElement
+from pydicom.filereader import data_element_generator, dcmread
+from pydicom.tag import ItemTag, SequenceDelimiterTag
 
 from monitor.errors import Rejected
 from monitor.sources.columns.mapping import OtherContent
 from monitor.sources.columns.schemas import CT
-from monitor.sources.dicom import CONCEPT_CODE, CONCEPT_NAME, CONTENT, MEASURED_VALUE, UNITS, Elements, read_elements
+from monitor.sources.dicom import DAMAGED, UNDEFINED_LENGTH, damage_as, inflates_beyond, is_cut_short
 
-STRUCTURED_REPORTS = "1.2.840.10008.5.1.4.1.1.88."
+MAX_BYTES = 20_000_000
+MAX_NESTING = 32
 
-_CHARACTER_SET, _CODE_VALUE, _CODE_MEANING = 0x00080005, 0x00080100, 0x00080104
-_TEXT_VALUE, _DATETIME, _UID, _NUMERIC_VALUE = 0x0040A160, 0x0040A120, 0x0040A124, 0x0040A30A
-_STUDY_DATE, _CONTENT_DATE, _STUDY_TIME, _CONTENT_TIME = 0x00080020, 0x00080023, 0x00080030, 0x00080033
-_STATION, _MODEL, _SERIAL_NUMBER, _BIRTH_DATE, _AGE = 0x00081010, 0x00081090, 0x00181000, 0x00100030, 0x00101010
 _STUDY_FIELDS = {
-    "accession": 0x00080050,
-    "manufacturer": 0x00080070,
-    "patient_name": 0x00100010,
-    "patient_id": 0x00100020,
-    "sex": 0x00100040,
-    "test_patient": 0x00100200,
-    "height_cm": 0x00101020,
-    "weight_kg": 0x00101030,
-    "exam_id": 0x0020000D,
+    "accession": "AccessionNumber",
+    "manufacturer": "Manufacturer",
+    "patient_name": "PatientName",
+    "patient_id": "PatientID",
+    "sex": "PatientSex",
+    "test_patient": "QualityControlSubject",
+    "height_cm": "PatientSize",
+    "weight_kg": "PatientWeight",
+    "exam_id": "StudyInstanceUID",
 }
+_NEEDED = (
+    *_STUDY_FIELDS.values(),
+    *("StationName", "ManufacturerModelName", "DeviceSerialNumber", "PatientAge", "PatientBirthDate"),
+    *("StudyDate", "StudyTime", "ContentDate", "ContentTime", "ConceptNameCodeSequence", "ContentSequence"),
+)
+_NEEDED_TAGS: list[Any] = [TAGS[keyword] for keyword in _NEEDED]
 
+# Concept codes (PS3.16 annex D).
 _DOSE_REPORT = b"113701"
 _ACQUISITION, _ACCUMULATED, _EVENT_COUNT, _TOTAL_DLP = b"113819", b"113811", b"113812", b"113813"
 _EVENT_UID, _PROTOCOL, _REGION, _TYPE, _PHANTOM = b"113769", b"125203", b"123014", b"113820", b"113835"
@@ -59,8 +72,10 @@ _MEANINGS = {
     b"113690": "16",
     b"113691": "32",
 }
+_OF_AN_EVENT = {_EVENT_UID, _EVENT_START, _PROTOCOL, _REGION, _TYPE, _PHANTOM, _MODULATION, _COMMENT, *_MEASUREMENTS}
 
-Concepts = dict[bytes, Elements]
+Item = dict[int, Any]  # pydicom's elements by tag, with their values left as bytes
+Concepts = dict[bytes, Item]
 
 
 @dataclass(frozen=True)
@@ -70,106 +85,152 @@ class DoseReport:
 
 
 def read_dose_report(path: Path) -> DoseReport:
-    root = read_elements(path)
-    content = _sequence(root, CONTENT)
-    acquisitions = [_concepts(item) for item in content if _code(item, CONCEPT_NAME) == _ACQUISITION]
-    top = {_code(item, CONCEPT_NAME): item for item in content}
+    with damage_as(Rejected(DAMAGED)):
+        if path.stat().st_size > MAX_BYTES or inflates_beyond(path, MAX_BYTES):
+            raise Rejected(f"the DICOM report is larger than {MAX_BYTES // 1_000_000} MB.")
+        try:
+            dataset = dcmread(io.BytesIO(path.read_bytes()), force=True, specific_tags=_NEEDED_TAGS)
+            return _dose_report(_item(dataset.values()), dataset.original_character_set)
+        except RecursionError:  # pydicom's own, or that of _concepts
+            raise Rejected(f"the DICOM report nests more than {MAX_NESTING} sequences.") from None
+
+
+def _dose_report(root: Item, encodings: Any) -> DoseReport:
+    content = _sequence(root, "ContentSequence")
+    acquisitions = [item for item in content if _concept(item) == _ACQUISITION]
+    top = {_concept(item): item for item in content}
     if not acquisitions:
-        if _ACCUMULATED in top or (not content and _code(root, CONCEPT_NAME) in (b"", _DOSE_REPORT)):
+        if _ACCUMULATED in top or (not content and _concept(root) in (b"", _DOSE_REPORT)):
             raise Rejected("the DICOM report holds no irradiation event, or is incomplete.")
         raise OtherContent("a DICOM report, but no CT dose report.")
-    report = _Report(root, top)
-    events = [report.event(concepts) for concepts in acquisitions]
+    report = _Report(root, top, encodings)
+    events = [report.event(_concepts(item, _OF_AN_EVENT)) for item in acquisitions]
     # An event is known by its UID. Where a scanner repeats or omits that, its place in the report tells it apart.
     seen: Counter[object] = Counter()
     for event in events:
         name = event["event_id"] or f"{event['exam_id']}/{event['acquired_at']}/{event['scanner']}"
         event["key"] = f"{name}/{seen[name]}" if seen[name] else name
         seen[name] += 1
-    return DoseReport(events, _adds_up(events, _concepts(top.get(_ACCUMULATED, {}))))
+    totals = _concepts(top.get(_ACCUMULATED, {}), {_EVENT_COUNT, _TOTAL_DLP})
+    return DoseReport(events, _adds_up(events, totals))
 
 
 class _Report:
-    def __init__(self, root: Elements, top: Concepts) -> None:
-        self._character_sets = _bytes(root, _CHARACTER_SET).decode("latin-1").split("\\")
+    def __init__(self, root: Item, top: Concepts, encodings: Any) -> None:
+        self._encodings = [encodings] if isinstance(encodings, str) else encodings
         text = self._text
-        station = text(root, _STATION) or text(top.get(_DEVICE_NAME), _TEXT_VALUE) or text(root, _SERIAL_NUMBER)
-        model = text(root, _MODEL)
-        started = _first_time(
-            text(top.get(_IRRADIATION_START), _DATETIME),
-            text(root, _STUDY_DATE) + text(root, _STUDY_TIME).replace(":", ""),
-            text(root, _CONTENT_DATE) + text(root, _CONTENT_TIME).replace(":", ""),
+        station = text(root, "StationName") or text(top.get(_DEVICE_NAME)) or text(root, "DeviceSerialNumber")
+        model = text(root, "ManufacturerModelName")
+        self._started = _first_time(
+            text(top.get(_IRRADIATION_START), "DateTime"),
+            text(root, "StudyDate") + text(root, "StudyTime").replace(":", ""),
+            text(root, "ContentDate") + text(root, "ContentTime").replace(":", ""),
         )
-        self._started = started
-        self._study: dict[str, object] = {name: text(root, tag) for name, tag in _STUDY_FIELDS.items()} | {
+        self._study: dict[str, object] = {name: text(root, keyword) for name, keyword in _STUDY_FIELDS.items()} | {
             "scanner": f"{station} ({model})" if station and model else station or model,
-            "age_years": _age(text(root, _AGE), text(root, _BIRTH_DATE), started),
+            "age_years": _age(text(root, "PatientAge"), text(root, "PatientBirthDate"), self._started),
         }
 
     def event(self, concepts: Concepts) -> dict[str, object]:
         text = self._text
         # Siemens gives the modulation inside a comment.
-        commented = re.search(r"Modulation Type = (\w+)", text(concepts.get(_COMMENT), _TEXT_VALUE))
+        commented = re.search(r"Modulation Type = (\w+)", text(concepts.get(_COMMENT)))
         numbers = {name: _measured(concepts[code], name) for code, name in _MEASUREMENTS.items() if code in concepts}
         return {
             **self._study,
             **numbers,
-            "event_id": text(concepts.get(_EVENT_UID), _UID),
-            "acquired_at": _first_time(text(concepts.get(_EVENT_START), _DATETIME), self._started),
-            "protocol": text(concepts.get(_PROTOCOL), _TEXT_VALUE),
-            "modulation": text(concepts.get(_MODULATION), _TEXT_VALUE) or (commented[1] if commented else ""),
+            "event_id": text(concepts.get(_EVENT_UID), "UID"),
+            "acquired_at": _first_time(text(concepts.get(_EVENT_START), "DateTime"), self._started),
+            "protocol": text(concepts.get(_PROTOCOL)),
+            "modulation": text(concepts.get(_MODULATION)) or (commented[1] if commented else ""),
             "region": self._meaning(concepts.get(_REGION, {})),
             "acquisition_type": self._meaning(concepts.get(_TYPE, {})),
             "phantom_cm": self._meaning(concepts.get(_PHANTOM, {})),
         }
 
-    def _meaning(self, item: Elements) -> str:
-        return _MEANINGS.get(_code(item, CONCEPT_CODE)) or self._text(_first(item, CONCEPT_CODE), _CODE_MEANING)
+    def _meaning(self, item: Item) -> str:
+        code = _first(item, "ConceptCodeSequence")
+        return _MEANINGS.get(_bytes(code, "CodeValue")) or self._text(code, "CodeMeaning")
 
-    def _text(self, item: Elements | None, tag: int) -> str:
-        value = _bytes(item or {}, tag)
-        if value.isascii() and b"\x1b" not in value:
-            return value.decode()
-        from pydicom import charset  # slow to import, and rarely needed
-
-        with warnings.catch_warnings(action="ignore"), suppress(ValueError, LookupError):
-            return charset.decode_bytes(value, charset.convert_encodings(self._character_sets), charset.TEXT_VR_DELIMS)
+    def _text(self, item: Item | None, keyword: str = "TextValue") -> str:
+        """Text may not match the character set that its file declares."""
+        value = _bytes(item or {}, keyword)
+        with suppress(ValueError, LookupError):
+            if not value.isascii() or b"\x1b" in value:
+                return charset.decode_bytes(value, self._encodings, charset.TEXT_VR_DELIMS)
         return value.decode("latin-1")
 
 
-def _bytes(item: Elements, tag: int) -> bytes:
-    value = item.get(tag)
-    return value.strip(b"\0 ") if isinstance(value, bytes) else b""
+def _item(elements: Iterable[Any]) -> Item:
+    item = {int(element.tag): element for element in elements}
+    if is_cut_short(item.values()):
+        raise Rejected(DAMAGED)
+    return item
 
 
-def _sequence(item: Elements, tag: int) -> list[Elements]:
-    return item.get(tag, [])
+def _sequence(item: Item, keyword: str) -> list[Item]:
+    element = item.get(TAGS[keyword])
+    if element is None or not element.value:
+        return []
+    if not element.is_raw:  # pydicom has to parse a sequence of undefined length to find its end
+        return [_item(dataset.values()) for dataset in element.value]
+    implicit = element.is_implicit_VR or element.VR == "UN"
+    split = _split if keyword in ("ContentSequence", "MeasuredValueSequence") else _split_code
+    return split(element.value, implicit, element.is_little_endian)
 
 
-def _first(item: Elements, tag: int) -> Elements:
-    return next(iter(_sequence(item, tag)), {})
+def _split(sequence: bytes, implicit: bool, little_endian: bool) -> list[Item]:
+    """pydicom's own Sequence takes twice as long, and reads on past a damaged item (PS3.5 7.5)."""
+    stream, items = io.BytesIO(sequence), []
+    while header := stream.read(8):
+        group, number, length = struct.unpack("<HHI" if little_endian else ">HHI", header)
+        if group << 16 | number == int(SequenceDelimiterTag):
+            break
+        if group << 16 | number != int(ItemTag) or len(sequence) - stream.tell() < length < UNDEFINED_LENGTH:
+            raise Rejected(DAMAGED)
+        encoded = stream if length == UNDEFINED_LENGTH else io.BytesIO(stream.read(length))
+        items.append(_item(data_element_generator(encoded, implicit, little_endian)))
+    return items
 
 
-def _code(item: Elements, tag: int) -> bytes:
-    return _bytes(_first(item, tag), _CODE_VALUE)
+_split_code = lru_cache(maxsize=500)(_split)  # every report repeats the same few codes
 
 
-def _concepts(container: Elements) -> Concepts:
+def _first(item: Item, keyword: str) -> Item:
+    return next(iter(_sequence(item, keyword)), {})
+
+
+def _bytes(item: Item, keyword: str) -> bytes:
+    element = item.get(TAGS[keyword])
+    return (element.value or b"").strip(b"\0 ") if isinstance(element, RawDataElement) else b""
+
+
+def _concept(item: Item) -> bytes:
+    return _bytes(_first(item, "ConceptNameCodeSequence"), "CodeValue")
+
+
+def _concepts(container: Item, wanted: set[bytes]) -> Concepts:
     """The first item of each concept at any depth: a dual-source event is described by its first tube."""
     found: Concepts = {}
-    waiting = list(_sequence(container, CONTENT))
-    for item in waiting:
-        found.setdefault(_code(item, CONCEPT_NAME), item)
-        waiting += _sequence(item, CONTENT)
+    waiting = [(container, 1)]
+    for parent, depth in waiting:
+        if depth >= MAX_NESTING:
+            raise RecursionError
+        content = parent.get(TAGS["ContentSequence"])
+        if content is None or (content.is_raw and not any(code in (content.value or b"") for code in wanted)):
+            continue
+        for item in _sequence(parent, "ContentSequence"):
+            found.setdefault(_concept(item), item)
+            waiting.append((item, depth + 1))
     return found
 
 
-def _measured(item: Elements, name: str) -> str:
+def _measured(item: Item, name: str) -> str:
     """The number with its unit, as a table's cell would hold it."""
-    measured = _first(item, MEASURED_VALUE)
-    number = _bytes(measured, _NUMERIC_VALUE).decode("latin-1").replace(",", ".")
-    unit = _code(measured, UNITS).decode("latin-1") if CT.fields[name].units else ""
-    return f"{number} {unit}".strip() if number else ""
+    measured = _first(item, "MeasuredValueSequence")
+    number = _bytes(measured, "NumericValue").decode("latin-1").replace(",", ".")
+    unit = _bytes(_first(measured, "MeasurementUnitsCodeSequence"), "CodeValue").decode("latin-1")
+    return f"{number} {unit}".strip() if number and CT.fields[name].units else number
 
 
 def _first_time(*candidates: str) -> str:
@@ -190,6 +251,7 @@ def _age(stated: str, birth_date: str, started: str) -> str:
         return stated
     years = (scanned - born).days / 365.25
     whole_years = re.fullmatch(r"(\d{1,3})Y", stated)
+    # A stated age is rounded down or to the nearest year, and may date from the booking.
     if stated and not (whole_years and -0.5 < years - int(whole_years[1]) < 1.1):
         return stated
     return f"{years:.1f}" if years >= 1 else f"{years:.3f}"
@@ -203,4 +265,5 @@ def _adds_up(events: list[dict[str, object]], totals: Concepts) -> bool:
     count = number(_measured(totals.get(_EVENT_COUNT, {}), "dlp_mgycm"))
     total = number(_measured(totals.get(_TOTAL_DLP, {}), "dlp_mgycm"))
     summed = sum(number(event.get("dlp_mgycm")) or 0 for event in events)
-    return count in (None, len(events)) and (total is None or abs(summed - total) <= 1 + 0.02 * total)
+    rounding_mgycm = 1 + 0.02 * (total or 0)
+    return count in (None, len(events)) and (total is None or abs(summed - total) <= rounding_mgycm)

@@ -1,17 +1,116 @@
-"""A watched file or folder of tables and dose reports."""
+"""The CT events in tables and dose reports, and a watched file or folder of them."""
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
 
 from monitor.errors import Rejected, UserError
 from monitor.sources.batch import BATCH_ROWS, Batch, Mark
-from monitor.sources.columns.convert import Reading, convert_records
+from monitor.sources.columns.convert import Converter, Reading, convert_records
 from monitor.sources.columns.identity import Tally, digest, newest_only
 from monitor.sources.columns.mapping import OtherContent, Unmapped
-from monitor.sources.files import Skipped, newest_first, read_files
-from monitor.sources.tables.table import is_table
+from monitor.sources.files import RADIOTHERAPY, STRUCTURED_REPORTS, newest_first, sop_class
+from monitor.sources.tables.table import is_table, read_table
+
+if TYPE_CHECKING:
+    from monitor.sources.dose_reports import DoseReport
+
+# These two bound the memory that a back-fill takes.
+_EVENTS_AT_ONCE = 20_000
+_FILES_AT_ONCE = 8_000
+# Workers start at 16 jobs, which is about 1,000 files: reading those takes twice as long as starting a worker.
+_FILES_IN_A_JOB = 64
+
+
+class Radiotherapy(OtherContent):
+    """A DICOM-RT file, which another reader takes."""
+
+
+@dataclass(frozen=True)
+class Read:
+    paths: list[Path]
+    rows: pd.DataFrame
+    notes: list[str]
+    converter: Converter | None = None  # for a table
+
+
+@dataclass(frozen=True)
+class Skipped:
+    path: Path
+    problem: UserError | OSError
+
+    @property
+    def reason(self) -> str:
+        if isinstance(self.problem, OSError):
+            return f"it cannot be read: {self.problem.strerror}."
+        return str(self.problem)
+
+
+def read_files(paths: Sequence[Path], reading: Reading) -> Iterator[Read | Skipped]:
+    """Each table by itself, and dose reports many at a time. Within a Read, later rows come from earlier paths."""
+    others = _read_reports([path for path in paths if not is_table(path)], reading)
+    reports: dict[Path, DoseReport] = {}
+    event_count = 0
+    for path in paths:
+        outcome = _read_table(path, reading) if is_table(path) else next(others)
+        if isinstance(outcome, Read | Skipped):
+            yield outcome
+        else:
+            reports[path] = outcome
+            event_count += len(outcome.events)
+        if event_count >= _EVENTS_AT_ONCE:
+            yield _convert_reports(reports, reading)
+            reports, event_count = {}, 0
+    if reports:
+        yield _convert_reports(reports, reading)
+
+
+def _read_table(path: Path, reading: Reading) -> Read | Skipped:
+    try:
+        table = read_table(path, reading)
+    except (UserError, OSError) as problem:
+        return Skipped(path, problem.with_traceback(None))
+    return Read([path], table.rows, table.notes, table.converter)
+
+
+def _read_reports(paths: Sequence[Path], reading: Reading) -> Iterator["DoseReport | Skipped"]:
+    from monitor.sources.workers import attempt_each  # tables should not wait for joblib
+
+    for start in range(0, len(paths), _FILES_AT_ONCE):
+        some = paths[start : start + _FILES_AT_ONCE]
+        jobs = [some[first : first + _FILES_IN_A_JOB] for first in range(0, len(some), _FILES_IN_A_JOB)]
+        for outcomes in list(attempt_each(lambda job: list(map(_read_report, job)), jobs, reading.compute)):
+            if isinstance(outcomes, Rejected):
+                raise outcomes
+            yield from outcomes
+
+
+def _read_report(path: Path) -> "DoseReport | Skipped":
+    try:
+        kind = sop_class(path)
+        if kind is None:
+            raise OtherContent("neither a table (CSV or xlsx) nor a DICOM file.")
+        if kind.startswith(RADIOTHERAPY):
+            raise Radiotherapy("a DICOM-RT file, not a CT dose report.")
+        if not kind.startswith(STRUCTURED_REPORTS):
+            raise OtherContent("a DICOM image or other object, not a CT dose report.")
+        from monitor.sources.dose_reports import read_dose_report  # nor for pydicom
+
+        return read_dose_report(path)
+    except (UserError, OSError) as problem:
+        return Skipped(path, problem.with_traceback(None))
+
+
+def _convert_reports(reports: dict[Path, "DoseReport"], reading: Reading) -> Read:
+    rows = convert_records([event for report in reversed(reports.values()) for event in report.events], reading)
+    uneven = sum(not report.adds_up for report in reports.values())
+    note = f"{uneven:,} dose reports do not add up to the event count or total DLP that they declare."
+    return Read(list(reports), rows, [note] if uneven else [])
 
 
 def read_folder(root: Path, files: dict[Path, os.stat_result], mark: Mark, reading: Reading) -> Iterator[Batch]:

@@ -11,7 +11,8 @@ from monitor.ct.events import NUMBERS
 from monitor.errors import Rejected, UserError
 from monitor.sources.columns.convert import Reading, convert_records
 from monitor.sources.columns.mapping import OtherContent, Unsettled, absent, require_mapped
-from monitor.sources.files import Radiotherapy, Read, Skipped, files_under, newest_first, read_files
+from monitor.sources.files import files_under, newest_first
+from monitor.sources.folder import Radiotherapy, Read, Skipped, read_files
 from monitor.sources.tables.table import Table, is_table
 from monitor.sources.weights import by_accession, read_weights, with_weights
 

@@ -13,9 +13,7 @@ from monitor.sources.columns.convert import Converter, Reading
 from monitor.sources.columns.mapping import Column, Unsettled, chosen, lacking, match, squash
 from monitor.sources.columns.schemas import SCHEMAS
 from monitor.sources.database import Database, connect, one_select
-from monitor.sources.dicom import sop_class
-from monitor.sources.dose_reports import STRUCTURED_REPORTS
-from monitor.sources.files import RADIOTHERAPY, files_under, newest_first
+from monitor.sources.files import RADIOTHERAPY, STRUCTURED_REPORTS, files_under, newest_first, sop_class
 from monitor.sources.presets import dvha, openrem
 from monitor.sources.reading import source_files
 from monitor.sources.tables.table import is_table, read_table, table_headers

@@ -8,7 +8,8 @@ import pytest
 from monitor.errors import Rejected
 from monitor.kinds.plans.importing import import_plan
 from monitor.rulepacks import RulePacks
-from monitor.sources.dicom_rt import files, list_plans
+from monitor.sources import dicom
+from monitor.sources.dicom_rt import list_plans
 from tests.rt_files import box, write_case, write_dose, write_structures
 
 PACKS = RulePacks.load()
@@ -63,7 +64,7 @@ def test_a_deflated_file_is_read_up_to_the_size_limit(tmp_path, monkeypatch):
     dataset.add_new(0x7FE10010, "OB", bytes(2 << 20))
     dataset.save_as(path)
     assert import_plan({"path": tmp_path}, PACKS).record.prescription_gy == 50
-    monkeypatch.setattr(files, "MAX_FILE_MB", 1)
+    monkeypatch.setattr(dicom, "MAX_FILE_MB", 1)
     assert "limit of 1 MB" in reason(tmp_path)
 
 

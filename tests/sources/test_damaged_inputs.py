@@ -10,7 +10,7 @@ from contextlib import suppress
 import pytest
 from pydicom import uid
 
-from monitor.sources import dicom as elements
+from monitor.sources import dose_reports
 from monitor.sources.columns.mapping import Unsettled
 from monitor.sources.reading import read_paths
 from monitor.sources.tables import limits
@@ -98,7 +98,7 @@ def test_a_table_is_read_up_to_each_limit_and_refused_beyond(tmp_path, monkeypat
 
 def test_dicom_nesting_is_read_up_to_its_limit_and_refused_beyond(tmp_path):
     nested = item("1")
-    for _ in range(elements.MAX_NESTING - 2):
+    for _ in range(dose_reports.MAX_NESTING - 2):
         nested = item("1", nested)
     assert len(read_paths([write_report(tmp_path / "a", acquisition("2.25.1"), nested)]).events) == 1
     data = write_report(tmp_path / "a", acquisition("2.25.1"), item("1", nested)).read_bytes()
@@ -109,7 +109,7 @@ def test_dicom_nesting_is_read_up_to_its_limit_and_refused_beyond(tmp_path):
 
 @pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian])
 def test_a_huge_dicom_report_is_refused(tmp_path, syntax):
-    write_report(tmp_path / "a", acquisition("2.25.1"), syntax=syntax, EncapsulatedDocument=bytes(elements.MAX_BYTES))
+    write_report(tmp_path / "a", acquisition("2.25.1"), syntax=syntax, EncapsulatedDocument=bytes(dose_reports.MAX_BYTES))
     assert "larger than 20 MB" in read_paths([tmp_path]).skipped[0].reason
 
 

@@ -10,7 +10,7 @@ from monitor.anatomy.fields import Field, centres_mm, transform
 from monitor.errors import Incomplete, Rejected
 from monitor.sources.columns.identity import digest
 from monitor.sources.deformations.lattice import check_size, lattice_axes, reverse_axes
-from monitor.sources.dicom_rt.files import text
+from monitor.sources.dicom import text
 
 
 def frame_digest(uid: str) -> str:

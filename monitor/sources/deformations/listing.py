@@ -12,15 +12,15 @@ from typing import Any
 
 import pandas as pd
 import pydicom
-from pydicom.misc import is_dicom
 
 from monitor.anatomy.course import MAX_FRACTIONS
 from monitor.errors import Rejected, UserError
 from monitor.sources.columns.identity import digest
 from monitor.sources.deformations.dicom import frame_digest, frames
 from monitor.sources.deformations.itk import is_itk
-from monitor.sources.dicom_rt.files import read_whole, reading, text
+from monitor.sources.dicom import read_whole, reading, text
 from monitor.sources.dicom_rt.headers import File, Header, dated, find_files, read_header
+from monitor.sources.files import is_dicom
 
 COLUMNS = [
     "key",
@@ -117,7 +117,7 @@ def _survey(files: Iterable[File]) -> tuple[list[FieldFile], list[Header]]:
 def _registration(file: File) -> FieldFile | None:
     found = FieldFile(file)
     with suppress(Rejected), reading("field"):
-        if file.path.suffix.lower() != ".dcm" and not is_dicom(file.path):
+        if not is_dicom(file.path):
             return None
         if text(pydicom.dcmread(file.path, force=True, specific_tags=["Modality"]), "Modality") != "REG":
             return None

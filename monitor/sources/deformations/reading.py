@@ -7,7 +7,7 @@ import pydicom
 from monitor.anatomy.fields import Field
 from monitor.sources.deformations.dicom import read_registration
 from monitor.sources.deformations.itk import is_itk, read_itk
-from monitor.sources.dicom_rt.files import read_whole, reading, text
+from monitor.sources.dicom import read_whole, reading, text
 
 
 def read_field(path: Path) -> Field:

@@ -10,7 +10,7 @@ from pydicom.uid import ImplicitVRLittleEndian
 
 from monitor.errors import Incomplete, Rejected
 from monitor.geometry.dose import Dose
-from monitor.sources.dicom_rt.files import integer, number, numbers, read_whole, reading, text
+from monitor.sources.dicom import integer, number, numbers, read_whole, reading, text
 
 MAX_VOXELS = 128_000_000
 MAX_DOSE_GY = 100_000  # brachytherapy doses reach thousands of Gy at a source

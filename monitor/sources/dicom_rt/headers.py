@@ -1,7 +1,5 @@
 """The little of each file that linking needs."""
 
-import io
-import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,11 +10,12 @@ from pathlib import Path
 from typing import Literal
 
 from pydicom import Dataset, uid
-from pydicom.filereader import read_partial
+from pydicom.tag import Tag
 
 from monitor.errors import Incomplete, Rejected
-from monitor.sources.dicom_rt.files import check_complete, check_size, integer, items, reading, text
+from monitor.sources.dicom import check_complete, check_size, integer, items, read_up_to, reading, text
 from monitor.sources.dicom_rt.plan import planned_beams
+from monitor.sources.files import is_dicom, walk
 
 Kind = Literal["plan", "dose", "structure set", "DICOM"]
 KINDS: dict[str, Kind] = {
@@ -29,8 +28,7 @@ KINDS: dict[str, Kind] = {
     "RTDOSE": "dose",
     "RTSTRUCT": "structure set",
 }
-MODALITY, FRAME_OF_REFERENCE, ROI_CONTOURS, PIXEL_DATA = 0x00080060, 0x00200052, 0x30060039, 0x7FE00010
-LAST_TAG = {"plan": PIXEL_DATA - 1, "dose": PIXEL_DATA - 1, "structure set": ROI_CONTOURS - 1}
+FIRST_YEAR, LAST_YEAR = 1980, 2199  # other years are placeholders
 
 
 @dataclass(frozen=True)
@@ -70,41 +68,24 @@ class Header:
 
 
 def find_files(paths: Iterable[Path], *, recurse: bool = True) -> list[File]:
+    """Any inner folder that cannot be opened is among them, so that it does not pass for an empty one."""
     found: dict[Path, File] = {}
     for path in map(Path.absolute, paths):
-        for candidate in _walk(path, recurse) if path.is_dir() else [path] if path.is_file() else []:
+        candidates = [path] if path.is_file() else []
+        if path.is_dir():
+            # macOS leaves a "._" twin beside each file that it copies.
+            files, unlisted = walk(path, hidden="._", follow_links=True, recurse=recurse)
+            if path in unlisted:
+                raise Incomplete(f"The folder cannot be opened: {unlisted[path].strerror}.")
+            candidates = sorted([*files, *unlisted])
+        for candidate in candidates:
             with suppress(OSError):  # moved away since the folder was listed
                 found[candidate] = File.at(candidate)
     return list(found.values())
 
 
-def _walk(top: Path, recurse: bool) -> list[Path]:
-    """Its files, and any folder within it that cannot be opened, which must not pass for an empty one."""
-    found: list[Path] = []
-    waiting, seen = [top], {top.resolve()}
-    while waiting:
-        folder = waiting.pop()
-        try:
-            # macOS leaves a "._" twin beside each file that it copies.
-            entries = [entry for entry in os.scandir(folder) if not entry.name.startswith("._")]
-            found += [Path(entry) for entry in entries if entry.is_file()]
-            folders = {Path(entry).resolve(): Path(entry) for entry in entries if recurse and entry.is_dir()}
-        except OSError as error:
-            if folder == top:
-                raise Incomplete(f"The folder cannot be opened: {error.strerror}.") from None
-            found.append(folder)
-            continue
-        waiting += [path for real, path in folders.items() if real not in seen]
-        seen.update(folders)
-    return sorted(found)
-
-
 def read_headers(files: Iterable[File]) -> list[Header]:
     return [header for file in files if (header := read_header(file))]
-
-
-def is_dicom_rt(path: Path) -> bool:
-    return any(header.kind != "DICOM" for header in read_headers(find_files([path])))
 
 
 def read_header(file: File) -> Header | None:
@@ -118,14 +99,11 @@ def read_header(file: File) -> Header | None:
 
 @lru_cache(maxsize=20_000)
 def _header(file: File) -> Header | None:
-    with file.path.open("rb") as stream:
-        head = stream.read(132)
-    # Monaco and XiO write no preamble, and begin with group 2 or 8.
-    if head[128:] != b"DICM" and head[:2] not in (b"\x02\x00", b"\x08\x00"):
+    if not is_dicom(file.path):
         named_dicom = file.path.suffix.lower() == ".dcm"
         return Header(file, "DICOM", "A .dcm file is empty, truncated or not DICOM.") if named_dicom else None
     check_size(file.path, "DICOM")
-    dataset = _read_up_to(file.path, MODALITY)
+    dataset = read_up_to(file.path, Tag("Modality"))
     kind = KINDS.get(text(dataset, "SOPClassUID")) or KINDS.get(text(dataset, "Modality"))
     if kind is None:
         other = text(dataset, "Modality") or file.path.name.upper() == "DICOMDIR"
@@ -133,25 +111,10 @@ def _header(file: File) -> Header | None:
     header = Header(file, kind, uid=text(dataset, "SOPInstanceUID"))
     try:
         with reading(kind):
-            return _described(header, _read_up_to(file.path, LAST_TAG[kind]))
+            bulk = "ROIContourSequence" if kind == "structure set" else "PixelData"
+            return _described(header, read_up_to(file.path, Tag(bulk) - 1))
     except Rejected as error:
-        return replace(_identified(header, _read_up_to(file.path, FRAME_OF_REFERENCE)), damage=str(error))
-
-
-class _Bounded(io.BufferedReader):
-    """A damaged length would have Python set aside gigabytes for the read."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(io.FileIO(str(path)))
-        self._size = path.stat().st_size
-
-    def read(self, size: int | None = -1, /) -> bytes:
-        return super().read(size and min(size, self._size))
-
-
-def _read_up_to(path: Path, last_tag: int) -> Dataset:
-    with _Bounded(path) as stream:
-        return read_partial(stream, lambda tag, vr, length: int(tag) > last_tag, force=True)
+        return replace(_identified(header, read_up_to(file.path, Tag("FrameOfReferenceUID"))), damage=str(error))
 
 
 def _identified(header: Header, dataset: Dataset) -> Header:
@@ -208,6 +171,6 @@ def dated(dataset: Dataset) -> datetime | None:
             moment = datetime.strptime(day + time.partition(".")[0].ljust(6, "0"), "%Y%m%d%H%M%S")
         except ValueError:
             continue
-        if 1980 <= moment.year < 2200:
+        if FIRST_YEAR <= moment.year <= LAST_YEAR:
             return moment
     return None

@@ -7,7 +7,7 @@ from pydicom import Dataset
 
 from monitor.errors import Rejected
 from monitor.plans.intake.delivery import Beam, Delivery, DoseReference, LeafLayer
-from monitor.sources.dicom_rt.files import (
+from monitor.sources.dicom import (
     integer,
     items,
     number,

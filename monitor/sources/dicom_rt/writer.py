@@ -10,7 +10,7 @@ from pydicom.dataset import FileMetaDataset
 from pydicom.valuerep import format_number_as_ds
 
 from monitor.geometry.grid import Grid
-from monitor.sources.dicom_rt.files import read_whole, reading, text
+from monitor.sources.dicom import read_whole, reading, text
 from monitor.sources.dicom_rt.linking import PlanFiles
 
 PREDICTION = "Predicted by dosewarden. Not for treatment."
