@@ -16,7 +16,6 @@ from pydicom import charset
 from pydicom.datadict import keyword_dict as TAGS
 from pydicom.dataelem import RawDataElement
 from pydicom.filereader import data_element_generator, dcmread
-from pydicom.tag import ItemTag, SequenceDelimiterTag
 
 from monitor.errors import Rejected
 from monitor.sources.columns.mapping import OtherContent
@@ -25,6 +24,7 @@ from monitor.sources.dicom import DAMAGED, UNDEFINED_LENGTH, damage_as, inflates
 
 MAX_BYTES = 20_000_000
 MAX_NESTING = 32
+_ITEM, _SEQUENCE_END = 0xFFFEE000, 0xFFFEE0DD
 
 _STUDY_FIELDS = {
     "accession": "AccessionNumber",
@@ -163,7 +163,7 @@ class _Report:
 
 def _item(elements: Iterable[Any]) -> Item:
     item = {int(element.tag): element for element in elements}
-    if is_cut_short(item.values()):
+    if _ITEM in item or is_cut_short(item.values()):  # a damaged length swallows the next item
         raise Rejected(DAMAGED)
     return item
 
@@ -184,9 +184,9 @@ def _split(sequence: bytes, implicit: bool, little_endian: bool) -> list[Item]:
     stream, items = io.BytesIO(sequence), []
     while header := stream.read(8):
         group, number, length = struct.unpack("<HHI" if little_endian else ">HHI", header)
-        if group << 16 | number == int(SequenceDelimiterTag):
+        if group << 16 | number == _SEQUENCE_END:
             break
-        if group << 16 | number != int(ItemTag) or len(sequence) - stream.tell() < length < UNDEFINED_LENGTH:
+        if group << 16 | number != _ITEM or len(sequence) - stream.tell() < length < UNDEFINED_LENGTH:
             raise Rejected(DAMAGED)
         encoded = stream if length == UNDEFINED_LENGTH else io.BytesIO(stream.read(length))
         items.append(_item(data_element_generator(encoded, implicit, little_endian)))

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, date, timedelta, tzinfo
 from typing import Any
@@ -16,7 +17,7 @@ from monitor.sources.columns.mapping import Unsettled, setting
 
 # Earlier and later dates are placeholders, such as 1900-01-01 and 9999-12-31. So is the start of Unix time.
 _FIRST, _LAST, _UNIX_EPOCH = (np.datetime64(day, "us") for day in ("1902-01-01", "2100-01-01", "1970-01-01"))
-_EXCEL_EPOCH = np.datetime64("1899-12-30", "us")
+_EXCEL_EPOCH = "1899-12-30"
 _NO_TIME = np.datetime64("NaT", "us")
 _DAY_S = 86400
 _CLOCK = (
@@ -25,10 +26,15 @@ _CLOCK = (
     r"(?: [a-z]{1,3}t)?"  # CET, BST and the like are taken to be the site's own zone
 )
 _STAMP = rf"^(?P<day>.*?\d\.?)(?:(?:t|_|:|,? |,? at | - ){_CLOCK})?$"
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_DICOM_STAMP = r"^((?:19|20)\d{6})[ t]?(\d\d)(\d\d)(\d\d(?:\.\d+)?)( ?[+-]\d{4}|z)?$"
+_ORDERS = ("dmy", "mdy", "ymd")
+_OPEN_DATE = r"^(?P<0>\d{1,2})[-/. ] ?(?P<1>\d{1,2})[-/. ] ?(?P<2>\d{1,4})\.?$"
+_YEAR_FIRST = r"(\d{4})[-/. ] ?(\d{1,2})[-/. ] ?(\d{1,2})\.?"
+_MONTH = r"[^a-z](?P<month>jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 # 20200407, also after a spreadsheet has taken it for a number.
-_COMPACT_DATE = re.compile(r"((?:19|20)(?:\d{6}|[,. ]\d{3}[,. ]\d{3}))(?:[.,]0+)?", re.ASCII)
-_NUMERIC_DATE = re.compile(r"(\d{1,4})[-/. ] ?(\d{1,2})[-/. ] ?(\d{1,4})\.?", re.ASCII)
+_COMPACT_DATE = r"(19|20)(\d{6}|[,. ]\d{3}[,. ]\d{3})([.,]0+)?"
+_SERIAL_DAY = r"\d{5}([.,]\d+)?"
+_UNIX_TIME = r"(\d{9,10}(\.\d+)?|1\d{12})"  # in seconds or milliseconds
 
 
 class TimeReader:
@@ -61,72 +67,68 @@ class TimeReader:
         with suppress(pa.ArrowInvalid):  # nearly every source writes plain ISO 8601
             wall = pc.cast(pa.array(text), pa.timestamp("us")).to_numpy(zero_copy_only=False)
             return wall, np.full(len(wall), np.nan)
-        compact = r"^((?:19|20)\d{6})[ t]?(\d\d)(\d\d)(\d\d(?:\.\d+)?)( ?[+-]\d{4}|z)?$"  # DICOM's DT
-        parts = _extract(text.str.lower().str.replace(compact, r"\1 \2:\3:\4\5", regex=True), _STAMP)
+        parts = _extract(text.str.lower().str.replace(_DICOM_STAMP, r"\1 \2:\3:\4\5", regex=True), _STAMP)
         places, days = distinct(parts["day"])
         seconds, offset_s = _clock(parts)
-        midnight = spread(self._days(days.tolist()), places, _NO_TIME)
-        since_1970 = parts["day"].str.fullmatch(r"\d{9,10}(\.\d+)?|1\d{12}").to_numpy()
+        midnight = spread(self._midnights(days), places, _NO_TIME)
+        since_1970 = parts["day"].str.fullmatch(_UNIX_TIME).to_numpy()
         return np.where(np.isnan(seconds), _NO_TIME, midnight + _duration(seconds)), np.where(since_1970, 0, offset_s)
 
-    def _days(self, days: list[str]) -> np.ndarray:
-        readings = [_readings(day) for day in days]
-        open_ones = [reading for reading in readings if isinstance(reading, dict) and reading]
-        order = self.order or self._proven_order(open_ones)
-        if order is None and any(len({day for o, day in one.items() if o != "ymd"}) > 1 for one in open_ones):
+    def _midnights(self, days: pd.Series) -> np.ndarray:
+        parts = _extract(days, _OPEN_DATE)
+        parts = parts[parts["0"] != ""]
+        readings = pd.DataFrame({order: _dates(*(parts[str(order.index(p))] for p in "ymd")) for order in _ORDERS})
+        self.order = self.order or _proven_order(readings)
+        if self.order is None and ((readings["dmy"] - readings["mdy"]).abs() > timedelta(0)).any():
             raise Unsettled(
                 f'column "{self._header}" has dates like 01/02/2025, and does not show whether the day or the month '
                 f'comes first. {setting("date_order", "dmy")} ("mdy" if the month comes first).'
             )
-        self.order = order
-        chosen = [one.get(order or "dmy", _NO_TIME) if isinstance(one, dict) else one for one in readings]
-        return np.array(chosen, "M8[us]")
-
-    @staticmethod
-    def _proven_order(readings: list[dict[str, np.datetime64]]) -> str | None:
-        next_year = np.datetime64(date.today()) + np.timedelta64(366, "D")
-        fits = Counter(order for one in readings for order, day in one.items() if day < next_year)
-        if fits["ymd"] > 1.1 * max(fits["dmy"], fits["mdy"]):
-            return "ymd"
-        only = Counter("dmy" if "dmy" in one else "mdy" for one in readings if ("dmy" in one) != ("mdy" in one))
-        return clear_winner(only)
+        dates = pd.concat([readings[self.order or "dmy"], *_plain_dates(days.drop(parts.index))])
+        return dates.dropna().reindex(days.index).to_numpy("M8[us]")
 
 
-def _readings(day: str) -> np.datetime64 | dict[str, np.datetime64]:
-    """A date; or, where its order is open, the date that each possible order gives."""
-    if found := _COMPACT_DATE.fullmatch(day):
-        digits = re.sub(r"\D", "", found[1])
-        return _date(digits[:4], digits[4:6], digits[6:])
-    if re.fullmatch(r"\d{5}([.,]\d+)?", day, re.ASCII):
-        return _EXCEL_EPOCH + np.timedelta64(round(float(day.replace(",", ".")) * _DAY_S), "s")
-    if re.fullmatch(r"\d{9,10}(\.\d+)?|1\d{12}", day, re.ASCII):
-        return np.datetime64(round(float(day) * (1 if day.isdigit() and len(day) == 13 else 1000)), "ms")
-    if found := _NUMERIC_DATE.fullmatch(day):
-        a, b, c = found.groups()
-        if len(a) == 4:
-            return _date(a, b, c)
-        orders = {"dmy": _date(c, b, a), "mdy": _date(c, a, b), "ymd": _date(a, b, c)}
-        return {order: reading for order, reading in orders.items() if not np.isnat(reading)}
-    months = [word[:3] for word in re.findall("[a-z]+", day) if word[:3] in _MONTHS]
-    numbers = re.findall("[0-9]+", day)
-    if len(months) == 1 and len(numbers) == 2:
-        day_of_month, year = numbers[::-1] if len(numbers[0]) == 4 else numbers
-        return _date(year, str(_MONTHS.index(months[0]) + 1), day_of_month)
-    return _NO_TIME
+def _proven_order(readings: pd.DataFrame) -> str | None:
+    """25/03/14 fits every order but mdy, so the year comes first only if that leaves clearly fewer future dates."""
+    fits = (readings < pd.Timestamp(date.today() + timedelta(days=366))).sum()
+    if fits["ymd"] > 1.1 * max(fits["dmy"], fits["mdy"]):
+        return "ymd"
+    possible = readings[["dmy", "mdy"]].notna()
+    return clear_winner(Counter(possible[possible["dmy"] != possible["mdy"]].sum().to_dict()))
 
 
-def _date(year: str, month: str, day: str) -> np.datetime64:
-    if len(year) == 2:
-        year = ("19" if year > "70" else "20") + year
-    try:
-        return np.datetime64(date(int(year), int(month), int(day)), "us") if len(year) == 4 else _NO_TIME
-    except (ValueError, OverflowError):
-        return _NO_TIME
+def _plain_dates(days: pd.Series) -> Iterator[pd.Series]:
+    """The dates in each spelling that has only one reading."""
+    if len(spelt := days[days.str.fullmatch(_COMPACT_DATE)]):
+        yield pd.to_datetime(spelt.str.replace(r"\D", "", regex=True).str[:8], format="%Y%m%d", errors="coerce")
+    if len(spelt := days[days.str.fullmatch(_SERIAL_DAY)]):
+        seconds = spelt.str.replace(",", ".").astype(float) * _DAY_S
+        yield pd.to_datetime(seconds.round(), unit="s", origin=_EXCEL_EPOCH)
+    if len(spelt := days[days.str.fullmatch(_UNIX_TIME)]):
+        milliseconds = spelt.astype(float) * np.where(spelt.str.fullmatch(r"\d{13}"), 1, 1000)
+        yield pd.to_datetime(milliseconds.round().astype("int64"), unit="ms")
+    if len(spelt := days[days.str.fullmatch(_YEAR_FIRST)]):
+        yield pd.to_datetime(
+            spelt.str.replace(_YEAR_FIRST, r"\1-\2-\3", regex=True), format="%Y-%m-%d", errors="coerce"
+        )
+    if len(spelt := days[(" " + days).str.count(_MONTH) == 1]):
+        numbers = _extract(spelt, r"^\D*(?P<day>\d+)\D+(?P<year>\d+)\D*$")
+        year_first = numbers["day"].str.len() == 4
+        year = numbers["year"].mask(year_first, numbers["day"])
+        day = numbers["day"].mask(year_first, numbers["year"])
+        yield _dates(year, _extract(" " + spelt, _MONTH)["month"], day, "%Y-%b-%d")
+
+
+def _dates(year: pd.Series, month: pd.Series, day: pd.Series, spelling: str = "%Y-%m-%d") -> pd.Series:
+    """Two-digit years run from 1971 to 2070. pandas would read 01/01/70 as the start of Unix time."""
+    year = year.mask(year.str.len() == 2, ("20" + year).mask(year > "70", "19" + year))
+    return pd.to_datetime(year + "-" + month + "-" + day, format=spelling, errors="coerce")
 
 
 def _extract(text: pd.Series, pattern: str) -> pd.DataFrame:
     groups = pc.extract_regex(pa.array(text, pa.large_string()), pattern)
-    return pa.table(groups.flatten(), names=[field.name for field in groups.type]).to_pandas().fillna("")
+    table = pa.table(groups.flatten(), names=[field.name for field in groups.type])
+    return table.to_pandas().fillna("").set_axis(text.index)
 
 
 def _clock(parts: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
@@ -143,7 +145,8 @@ def _clock(parts: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 
 def _offset_s(zone: str) -> float:
     if found := re.search(r"([+-])(\d\d):?(\d\d)?", zone):
-        return int(found[1] + "1") * (int(found[2]) * 3600 + int(found[3] or 0) * 60)
+        seconds = int(found[2]) * 3600 + int(found[3] or 0) * 60
+        return -seconds if found[1] == "-" else seconds
     return 0 if zone else np.nan
 
 

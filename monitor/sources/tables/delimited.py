@@ -1,107 +1,124 @@
 """The rows of a CSV file, whatever its separator."""
 
-import csv
 import gzip
 import io
 import re
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import islice
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
+from statistics import mode
 
 import charset_normalizer
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
+from pyarrow import csv
 
 from monitor.errors import Rejected
-from monitor.sources.columns.cells import Cells
+from monitor.sources.columns.cells import Cells, as_text
 from monitor.sources.columns.mapping import setting
 from monitor.sources.tables import limits
 
 _SEPARATORS = ",;\t|"
+_TOP = re.compile(rb"(?:[^\r\n]*[\r\n]*){0,500}")  # lines enough for the first rows, whose cells may hold several
 _TOP_BYTES = 2_000_000
-_ROWS_AT_ONCE = 20_000
+_TEXT = pa.dictionary(pa.int32(), pa.string())
+_IN_QUOTES = rb'[^"]*(?:""[^"]*)*'
+_UNCLOSED = "the row has a quote that is never closed"
+
+Groups = dict[int, tuple[np.ndarray, pa.Table]]  # by their number of cells: the rows' places in the file, and the rows
 
 
 class Delimited:
-    """A file as split by one separator."""
-
-    name = ""
+    """A file as split by one separator. Empty lines are no rows."""
 
     def __init__(self, data: bytes, separator: str) -> None:
-        self._data, self._separator = data, separator
+        self._data, self._separator = data, separator.encode()
+        self._opening_quote = rb'(?<![^%b\r\n]) *"' % self._separator
         self.usual_mark = "." if separator == "," else None
-        self._lines = io.StringIO(data[:_TOP_BYTES].decode(errors="ignore"), newline="").readlines()
-        self.top: list[list[str]] = []
-        self._ends: list[int] = []
-        reader = csv.reader(self._lines, delimiter=separator, skipinitialspace=True)
-        with suppress(csv.Error):
-            for row in islice(reader, limits.HEADER_WITHIN_ROWS):
-                self.top.append(row)
-                self._ends.append(reader.line_num)
+        rows: dict[int, list[str]] = {}
+        for numbers, table in self._by_length(_TOP.findall(data, 0, _TOP_BYTES)[0], 1, [], 0).values():
+            columns = [column[: limits.HEADER_WITHIN_ROWS].to_pylist() for column in table.columns]
+            rows.update(zip(numbers, map(list, zip(*columns, strict=True)), strict=False))
+        self.top = [rows[number] for number in sorted(rows)[: limits.HEADER_WITHIN_ROWS]]
 
-    def body(self, header_row: int, width: int, positions: Sequence[int]) -> tuple[Cells, pd.Series | None]:
+    def body(self, header_row: int, width: int, positions: Sequence[int]) -> tuple[Cells, pd.Series]:
         """The cells below the header, and why any row is broken."""
-        start = len("".join(self._lines[: self._ends[header_row]]).encode())
-        # Arrow is many times faster, but only takes a regular table.
-        if self._data.count(b'"', start) % 2 == 0 and f'{self._separator} "'.encode() not in self._data:
-            with suppress(pa.ArrowInvalid):
-                return self._regular(start, width, positions), None
-        return self._ragged(start, width, positions)
+        usual_length = mode([width, *map(len, self.top[header_row + 1 :])])
+        groups = self._by_length(self._close_quotes(width), usual_length, positions, width)
+        last_row = sum(len(numbers) for numbers, _ in groups.values()) - 1
+        reasons = pd.Series("", range(last_row + 1), dtype=str)
+        for length, (numbers, table) in groups.items():
+            for surplus in (as_text(column.to_pandas()) for column in table.columns[len(positions) :]):
+                reasons[numbers[surplus != ""]] = "the row has more cells than the header"
+                reasons[numbers[surplus == _UNCLOSED]] = _UNCLOSED
+            if 1 < length < width and last_row in numbers and not self._data.endswith((b"\n", b"\r")):
+                reasons[last_row] = "the file ends in the middle of this row"
+        order = np.argsort(np.concatenate([numbers for numbers, _ in groups.values()]), kind="stable")[header_row + 1 :]
+        rows = slice(order[0], order[-1] + 1) if len(order) and (np.diff(order) == 1).all() else order  # saves a copy
+        columns = pa.concat_tables(table.select(range(len(positions))) for _, table in groups.values()).columns
+        del groups, table  # so that each column is freed once it is converted
+        cells = {position: _compact(columns.pop(0)).iloc[rows].reset_index(drop=True) for position in positions}
+        return cells, reasons[header_row + 1 :].reset_index(drop=True)
 
-    def _regular(self, start: int, width: int, positions: Sequence[int]) -> Cells:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(self._data)[start:]),
-            pyarrow.csv.ReadOptions(column_names=[str(n) for n in range(width)], use_threads=False),
-            pyarrow.csv.ParseOptions(delimiter=self._separator, newlines_in_values=True),
-            pyarrow.csv.ConvertOptions(
-                include_columns=[str(n) for n in positions],
-                column_types={str(n): pa.dictionary(pa.int32(), pa.string()) for n in positions},
-            ),
-        )
-        columns = dict(zip(positions, table.columns, strict=True))
-        del table  # so that each column is freed once it is converted
-        return {position: _compact(columns.pop(position)) for position in positions}
+    def _by_length(self, data: bytes, usual: int, positions: Sequence[int], width: int) -> Groups:
+        """Arrow reads rows of one length at a time. Besides `positions`, any cells beyond `width` are kept."""
+        if b'"' in data and any(before + b' "' in data for before in (self._separator, b" ")):  # as in: a, "b, c"
+            data = re.sub(self._opening_quote + rb'(%b")' % _IN_QUOTES, rb'"\1', data)
+        others: dict[int, dict[int, str]] = defaultdict(dict)
 
-    def _ragged(self, start: int, width: int, positions: Sequence[int]) -> tuple[Cells, pd.Series]:
-        rows = self._rows(self._data[start:].splitlines(keepends=True), width)
-        parts: list[list[pa.Array]] = [[] for _ in range(width + 1)]
-        while some := list(islice(rows, max(1, _ROWS_AT_ONCE * 25 // width))):
-            for position in (*positions, width):
-                parts[position].append(pa.array([row[position] for row in some], pa.string()).dictionary_encode())
-        kind = pa.dictionary(pa.int32(), pa.string())
-        cells = {position: _compact(pa.chunked_array(parts[position], kind)) for position in (*positions, width)}
-        return cells, cells.pop(width).astype(str)
+        def set_aside(row: csv.InvalidRow) -> str:
+            others[row.actual_columns][row.number - 1] = row.text
+            return "skip"
 
-    def _rows(self, lines: list[bytes], width: int) -> Iterator[list[str]]:
-        """Each row with `width` cells, and after them the reason why it is broken."""
-        at = 0
-        while at < len(lines):
-            first = at
-            reader = csv.reader(
-                (lines[n].decode() for n in range(first, len(lines))), delimiter=self._separator, skipinitialspace=True
-            )
-            with suppress(csv.Error):
-                for row in reader:
-                    end = first + reader.line_num
-                    if end - at > 1 and any(self._swallowed_rows(cell, width) for cell in row):
-                        break
-                    at, reason = end, ""
-                    if any(cell.strip() for cell in row[width:]):
-                        reason = "the row has more cells than the header"
-                    elif 1 < len(row) < width and at == len(lines) and not lines[-1].endswith((b"\n", b"\r")):
-                        reason = "the file ends in the middle of this row"
-                    if row:
-                        yield [*row[:width], *[""] * (width - len(row)), reason]
-            if at < len(lines):
-                cells = lines[at].decode().split(self._separator)[:width]
-                yield [*cells, *[""] * (width - len(cells)), "the row has a quote that is never closed"]
-                at += 1
+        def parse(text: bytes, length: int) -> pa.Table:
+            limits.refuse_beyond(length, limits.MAX_COLUMNS, "columns")
+            wanted = [str(position) for position in (*positions, *range(width, length))]
+            try:
+                return csv.read_csv(
+                    pa.BufferReader(text),
+                    csv.ReadOptions(use_threads=False, column_names=list(map(str, range(length)))),
+                    csv.ParseOptions(
+                        delimiter=self._separator.decode(), newlines_in_values=True, invalid_row_handler=set_aside
+                    ),
+                    csv.ConvertOptions(
+                        include_columns=wanted, include_missing_columns=True, column_types=dict.fromkeys(wanted, _TEXT)
+                    ),
+                )
+            except pa.ArrowInvalid:
+                raise Rejected("a row is longer than 1 MB, so the file is damaged or holds no table.") from None
 
-    def _swallowed_rows(self, cell: str, width: int) -> bool:
-        return "\n" in cell.replace("\r", "\n") and cell.count(self._separator) >= max(width - 1, 1)
+        table = parse(data, usual)
+        aside = [number for rows in others.values() for number in rows]
+        groups = {usual: (np.delete(np.arange(len(table) + len(aside)), aside), table)}
+        for length, rows in list(others.items()):
+            groups[length] = np.array(list(rows)), parse("\n".join(rows.values()).encode(), length)
+        return groups
+
+    def _close_quotes(self, width: int) -> bytes:
+        """A stray quote would swallow the rows below it. Its line is split as it stands, and marked by a last cell."""
+        lines = self._data.splitlines(keepends=True) if b'"' in self._data else []
+        odd = [number for number, line in enumerate(lines) if line.count(b'"') % 2]
+        open_cell = re.compile(self._opening_quote + _IN_QUOTES + rb"\Z")
+        closed_cell = re.compile(rb'%b(%b)" *(?![^%b\r\n])' % (self._opening_quote, _IN_QUOTES, self._separator))
+        closing_line = -1
+        for first, last in pairwise([*odd, len(lines)]):
+            first_quoted_cell = lines[first].rfind(self._separator, 0, lines[first].index(b'"')) + 1
+            opened = open_cell.search(lines[first], first_quoted_cell)
+            if not opened or first in (closing_line, len(lines) - 1):
+                continue
+            row = b"".join(lines[first : last + 1])
+            whole = len(odd) % 2 == 0 and b"".join(row.split(b'"')[::2]).count(self._separator) == width - 1
+            closed = closed_cell.match(row, opened.start())
+            if closed and (whole or closed[1].count(self._separator) < width - 1):
+                closing_line = last
+            else:
+                cells = lines[first].rstrip().replace(b'"', b'""').split(self._separator) + [b""] * width
+                quoted = [b'"%b"' % cell for cell in (*cells[:width], _UNCLOSED.encode())]
+                lines[first] = self._separator.join(quoted) + b"\n"
+        return b"".join(lines) if odd else self._data
 
 
 def _compact(column: pa.ChunkedArray) -> pd.Series:

@@ -23,7 +23,6 @@ class Sheet:
     usual_mark = None
 
     def __init__(self, book: CalamineWorkbook, name: str) -> None:
-        self.name = name
         with _damage_as_rejection():
             self._sheet = book.get_sheet_by_name(name, load_merged_cells=False)
             rows = self._sheet.to_python(nrows=limits.HEADER_WITHIN_ROWS)
