@@ -15,75 +15,40 @@ from monitor.config.base import read_secret
 from monitor.config.sources import Source
 from monitor.errors import UserError
 
-_EXTRAS = {"postgresql": "psycopg", "mysql": "pymysql", "mssql": "pyodbc", "oracle": "oracledb"}
+_CONNECT_TIMEOUT_S = 20  # a server that is up answers well within this
+_DRIVERS = {"postgresql": "psycopg", "mysql": "pymysql", "mariadb": "pymysql", "oracle": "oracledb"}
+_EXTRAS = {**_DRIVERS, "mssql": "pyodbc"}  # SQLAlchemy picks that one by itself
+_QUOTED = re.compile(r"""('[^']*'|"[^"]*"|`[^`]*`)|--[^\n]*|/\*.*?\*/""", re.DOTALL)
 
 # Patterns over the driver's code and text: SQLSTATEs, MySQL's and Oracle's numbers, and SQLite's wording.
-_CAUSES = (
-    (
-        r"^(57014|HYT00|1969|3024)\b|interrupted|during query \(timed out|DPY-4024",
-        "the database did not answer the query within {timeout_s} s. Index its cursor column, or raise timeout_s.",
+_CAUSES = {
+    r"^(57014|HYT00|1969|3024)\b|interrupted|during query \(timed out|DPY-4024": (
+        "the database did not answer the query within {timeout_s} s. Index its cursor column, or raise timeout_s."
     ),
-    (r"^(25006|1792|0A000)\b|readonly|ORA-01456", "the query tries to write or lock. A source is only ever read."),
-    (r"^22\w{3}\b|ORA-01722", "the query failed on a value in one of the rows. Look at its casts and divisions."),
-    (
-        r"^(28\w{3}|1045|1698)\b|authentication failed|no password supplied|role .* does not exist|pg_hba|ORA-01017",
-        "the database refused the login. Check the user in url, and password_env or password_file.",
+    r"^(25006|1792|0A000)\b|readonly|ORA-01456": "the query tries to write or lock. A source is only ever read.",
+    r"^22\w{3}\b|ORA-01722": "the query failed on a value in one of the rows. Look at its casts and divisions.",
+    r"^(28\w{3}|1045|1698)\b|authentication failed|no password supplied|role .* does not exist|pg_hba|ORA-01017": (
+        "the database refused the login. Check the user in url, and password_env or password_file."
     ),
-    (r"^(3D000|1049)\b|database .* does not exist", "the server has no such database. Check the end of url."),
-    (r"^(42501|1044|1142|1143)\b|permission denied|ORA-01031", "the login may not read this data. Grant it SELECT."),
-    (r"^(42P01|42S02|1146)\b|no such table|ORA-00942", "the query names a table that does not exist{name}."),
-    (r"^(42703|42S22|1054)\b|no such column|ORA-00904", "the query names a column that does not exist{name}."),
-    (r"^(42702|1052|1060)\b|ambiguous", "the query has two columns of one name{name}. Rename one with AS."),
-    (
-        r"^(42\w{3}|1064|1305)\b|syntax error|no such function|incomplete input|ORA-009",
-        "the query is not valid SQL{name}.",
+    r"^(3D000|1049)\b|database .* does not exist": "the server has no such database. Check the end of url.",
+    r"^(42501|1044|1142|1143)\b|permission denied|ORA-01031": "the login may not read this data. Grant it SELECT.",
+    r"^(42P01|42S02|1146)\b|no such table|ORA-00942": "the query names a table that does not exist{name}.",
+    r"^(42703|42S22|1054)\b|no such column|ORA-00904": "the query names a column that does not exist{name}.",
+    r"^(42702|1052|1060)\b|ambiguous": "the query has two columns of one name{name}. Rename one with AS.",
+    r"^(42\w{3}|1064|1305)\b|syntax error|no such function|incomplete input|ORA-009": (
+        "the query is not valid SQL{name}."
     ),
-    (r"is locked", "another program has locked the SQLite file."),
-    (
-        r"not a database|malformed|unable to open",
-        "the file in url is no SQLite database, is damaged, or may not be read.",
+    r"is locked": "another program has locked the SQLite file.",
+    r"not a database|malformed|unable to open": (
+        "the file in url is no SQLite database, is damaged, or may not be read."
     ),
-    (r"^IM002\b", "the ODBC driver that url names is not installed."),
-    (r"\bssl\b|certificate", "the encrypted connection failed. Check the TLS options in url."),
-    (
-        r"^(08\w{3}|57P0\d|200[2356]|2013)\b|connect|resolve|host name|DPY-6005",
-        "the database server cannot be reached, or hung up. Check that it is running, and the host and port in url.",
+    r"^IM002\b": "the ODBC driver that url names is not installed.",
+    r"\bssl\b|certificate": "the encrypted connection failed. Check the TLS options in url.",
+    r"^(08\w{3}|57P0\d|200[2356]|2013)\b|connect|resolve|host name|DPY-6005": (
+        "the database server cannot be reached, or hung up. Check that it is running, and the host and port in url."
     ),
-)
+}
 _NAMED = re.compile(r"""(?:relation|column|table|function|near):? ["']?([\w.]+)""", re.IGNORECASE)
-
-
-def explain(error: sa.exc.SQLAlchemyError, source: Source) -> str:
-    cause = getattr(error, "orig", None) or error
-    first = cause.args[0] if cause.args else ""
-    state = getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None)
-    code = str(first if isinstance(first, int) or not state else state)
-    code = code if re.fullmatch(r"[0-9A-Z]{4,5}", code) else ""
-    text = f"{code} {cause}"
-    # A name is repeated only when the user's own query holds it.
-    names = [found.rpartition(".")[2] for found in _NAMED.findall(text)]
-    own = [name for name in names if name and re.search(rf"\b{name}\b", source.query or "", re.IGNORECASE)]
-    for pattern, message in _CAUSES:
-        if re.search(pattern, text, re.IGNORECASE):
-            return message.format(timeout_s=source.timeout_s, name=f' (see "{own[0]}")' if own else "")
-    return f"the database reported {type(cause).__name__} {code}".strip() + ". Try the query in its own client."
-
-
-def missing_driver(url: sa.URL) -> str:
-    backend, _, driver = url.drivername.replace("mariadb", "mysql", 1).partition("+")
-    if backend not in _EXTRAS:
-        return (
-            f'no driver is installed for "{url.drivername}". Check the start of url, or install its SQLAlchemy dialect.'
-        )
-    mend = f'Install it with: pip install "dosewarden[{backend}]"'
-    if driver not in ("", _EXTRAS[backend]):
-        mend += f', and start url with "{backend}+{_EXTRAS[backend]}://"'
-    return f"the {backend} driver is not installed. {mend}"
-
-
-_CONNECT_TIMEOUT_S = 20
-_DRIVERS = {"postgresql": "psycopg", "mysql": "pymysql", "mariadb": "pymysql", "oracle": "oracledb"}
-_QUOTED = re.compile(r"""('[^']*'|"[^"]*"|`[^`]*`)|--[^\n]*|/\*.*?\*/""", re.DOTALL)
 
 
 def one_select(query: str) -> str:
@@ -102,7 +67,6 @@ def verbatim(sql: str) -> str:
 class Database:
     def __init__(self, connection: sa.Connection, timeout_s: int) -> None:
         self._connection, self._timeout_s = connection, timeout_s
-        self._deadline = 0.0
         self._restart_clock()
         self._restrict()
 
@@ -188,14 +152,14 @@ def connect(source: Source) -> Iterator[Database]:
     try:
         engine = sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True, **_options(url, source))
     except (ImportError, sa.exc.NoSuchModuleError):
-        raise UserError(missing_driver(url)) from None
+        raise UserError(_missing_driver(url)) from None
     except (sa.exc.ArgumentError, ValueError, TypeError):
         raise UserError("url has a part that its driver does not accept. Check what follows the ?.") from None
     try:
         with closing(engine.connect()) as connection:
             yield Database(connection, source.timeout_s)
     except sa.exc.SQLAlchemyError as error:
-        raise UserError(explain(error, source)) from None
+        raise UserError(_explain(error, source)) from None
 
 
 def parse_url(text: str) -> sa.URL:
@@ -222,17 +186,9 @@ def _options(url: sa.URL, source: Source) -> dict[str, Any]:
         if not path.is_file():
             raise UserError("the SQLite file in url does not exist. A relative path starts at the config file.")
         return {"creator": lambda: sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=wait_s)}
-    libpq = {
-        "connect_timeout": wait_s,
-        "keepalives_idle": 60,
-        "application_name": "dosewarden",
-        "client_encoding": "utf8",
-    }
-    mysql: dict[str, Any] = {
-        "connect_timeout": wait_s,
-        "read_timeout": source.timeout_s,
-        "write_timeout": source.timeout_s,
-    }
+    timeouts = {"connect_timeout": wait_s}
+    libpq = {**timeouts, "keepalives_idle": 60, "application_name": "dosewarden", "client_encoding": "utf8"}
+    mysql = {**timeouts, "read_timeout": source.timeout_s, "write_timeout": source.timeout_s}
     by_driver: dict[str, dict[str, Any]] = {
         "psycopg": libpq,
         "psycopg2": libpq,
@@ -243,3 +199,30 @@ def _options(url: sa.URL, source: Source) -> dict[str, Any]:
     }
     defaults = by_driver.get(url.get_driver_name(), {})
     return {"connect_args": {name: value for name, value in defaults.items() if name not in url.query}}
+
+
+def _explain(error: sa.exc.SQLAlchemyError, source: Source) -> str:
+    cause = getattr(error, "orig", None) or error
+    first = cause.args[0] if cause.args else ""
+    state = getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None)
+    code = str(first if isinstance(first, int) or not state else state)
+    code = code if re.fullmatch(r"[0-9A-Z]{4,5}", code) else ""
+    text = f"{code} {cause}"
+    # A name is repeated only when the user's own query holds it.
+    names = [found.rpartition(".")[2] for found in _NAMED.findall(text)]
+    own = [name for name in names if name and re.search(rf"\b{name}\b", source.query or "", re.IGNORECASE)]
+    for pattern, message in _CAUSES.items():
+        if re.search(pattern, text, re.IGNORECASE):
+            return message.format(timeout_s=source.timeout_s, name=f' (see "{own[0]}")' if own else "")
+    return f"the database reported {type(cause).__name__} {code}".strip() + ". Try the query in its own client."
+
+
+def _missing_driver(url: sa.URL) -> str:
+    backend, _, driver = url.drivername.replace("mariadb", "mysql", 1).partition("+")
+    if backend not in _EXTRAS:
+        mend = "Check the start of url, or install its SQLAlchemy dialect."
+        return f'no driver is installed for "{url.drivername}". {mend}'
+    mend = f'Install it with: pip install "dosewarden[{backend}]"'
+    if driver not in ("", _EXTRAS[backend]):
+        mend += f', and start url with "{backend}+{_EXTRAS[backend]}://"'
+    return f"the {backend} driver is not installed. {mend}"

@@ -91,7 +91,7 @@ def read_whole(path: Path, what: str) -> Dataset:
 def read_sop_class(path: Path) -> str:
     with damage_as(Rejected(DAMAGED)):
         if inflates_beyond(path, MAX_FILE_MB << 20):
-            check_size(path, "DICOM")
+            raise Rejected(f"the DICOM file is larger than {MAX_FILE_MB} MB.")
         dataset = read_up_to(path, Tag("SOPClassUID"))
         cut_short = is_cut_short(dataset.file_meta.values())
         found = text(dataset.file_meta, "MediaStorageSOPClassUID") or text(dataset, "SOPClassUID")

@@ -218,7 +218,7 @@ def _concepts(container: Item, wanted: set[bytes]) -> Concepts:
             raise RecursionError
         content = parent.get(TAGS["ContentSequence"])
         if content is None or (content.is_raw and not any(code in (content.value or b"") for code in wanted)):
-            continue
+            continue  # no wanted code is anywhere in its bytes
         for item in _sequence(parent, "ContentSequence"):
             found.setdefault(_concept(item), item)
             waiting.append((item, depth + 1))
@@ -251,7 +251,6 @@ def _age(stated: str, birth_date: str, started: str) -> str:
         return stated
     years = (scanned - born).days / 365.25
     whole_years = re.fullmatch(r"(\d{1,3})Y", stated)
-    # A stated age is rounded down or to the nearest year, and may date from the booking.
     if stated and not (whole_years and -0.5 < years - int(whole_years[1]) < 1.1):
         return stated
     return f"{years:.1f}" if years >= 1 else f"{years:.3f}"

@@ -5,17 +5,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-import pandas as pd
+from typing import TYPE_CHECKING, TypeAlias
 
 from monitor.errors import Rejected, UserError
 from monitor.sources.batch import BATCH_ROWS, Batch, Mark
-from monitor.sources.columns.convert import Converter, Reading, convert_records
+from monitor.sources.columns.convert import Reading, convert_records
 from monitor.sources.columns.identity import Tally, digest, newest_only
 from monitor.sources.columns.mapping import OtherContent, Unmapped
 from monitor.sources.files import RADIOTHERAPY, STRUCTURED_REPORTS, newest_first, sop_class
-from monitor.sources.tables.table import is_table, read_table
+from monitor.sources.tables.table import Table, is_table, read_table
 
 if TYPE_CHECKING:
     from monitor.sources.dose_reports import DoseReport
@@ -32,14 +30,6 @@ class Radiotherapy(OtherContent):
 
 
 @dataclass(frozen=True)
-class Read:
-    paths: list[Path]
-    rows: pd.DataFrame
-    notes: list[str]
-    converter: Converter | None = None  # for a table
-
-
-@dataclass(frozen=True)
 class Skipped:
     path: Path
     problem: UserError | OSError
@@ -51,14 +41,17 @@ class Skipped:
         return str(self.problem)
 
 
-def read_files(paths: Sequence[Path], reading: Reading) -> Iterator[Read | Skipped]:
-    """Each table by itself, and dose reports many at a time. Within a Read, later rows come from earlier paths."""
-    others = _read_reports([path for path in paths if not is_table(path)], reading)
+Outcome: TypeAlias = "Table | DoseReport | Skipped"
+
+
+def read_files(paths: Sequence[Path], reading: Reading) -> Iterator[Table | Skipped]:
+    """Each table by itself, and dose reports many at a time. Within a Table, later rows come from earlier paths."""
+    others = _read_on_workers([path for path in paths if not is_table(path)], reading)
     reports: dict[Path, DoseReport] = {}
     event_count = 0
     for path in paths:
-        outcome = _read_table(path, reading) if is_table(path) else next(others)
-        if isinstance(outcome, Read | Skipped):
+        outcome = _read_file(path, reading) if is_table(path) else next(others)
+        if isinstance(outcome, Table | Skipped):
             yield outcome
         else:
             reports[path] = outcome
@@ -70,28 +63,22 @@ def read_files(paths: Sequence[Path], reading: Reading) -> Iterator[Read | Skipp
         yield _convert_reports(reports, reading)
 
 
-def _read_table(path: Path, reading: Reading) -> Read | Skipped:
-    try:
-        table = read_table(path, reading)
-    except (UserError, OSError) as problem:
-        return Skipped(path, problem.with_traceback(None))
-    return Read([path], table.rows, table.notes, table.converter)
-
-
-def _read_reports(paths: Sequence[Path], reading: Reading) -> Iterator["DoseReport | Skipped"]:
+def _read_on_workers(paths: Sequence[Path], reading: Reading) -> Iterator[Outcome]:
     from monitor.sources.workers import attempt_each  # tables should not wait for joblib
 
     for start in range(0, len(paths), _FILES_AT_ONCE):
         some = paths[start : start + _FILES_AT_ONCE]
         jobs = [some[first : first + _FILES_IN_A_JOB] for first in range(0, len(some), _FILES_IN_A_JOB)]
-        for outcomes in list(attempt_each(lambda job: list(map(_read_report, job)), jobs, reading.compute)):
+        for outcomes in list(attempt_each(lambda job: [_read_file(p, reading) for p in job], jobs, reading.compute)):
             if isinstance(outcomes, Rejected):
                 raise outcomes
             yield from outcomes
 
 
-def _read_report(path: Path) -> "DoseReport | Skipped":
+def _read_file(path: Path, reading: Reading) -> Outcome:
     try:
+        if is_table(path):
+            return read_table(path, reading)
         kind = sop_class(path)
         if kind is None:
             raise OtherContent("neither a table (CSV or xlsx) nor a DICOM file.")
@@ -106,18 +93,19 @@ def _read_report(path: Path) -> "DoseReport | Skipped":
         return Skipped(path, problem.with_traceback(None))
 
 
-def _convert_reports(reports: dict[Path, "DoseReport"], reading: Reading) -> Read:
+def _convert_reports(reports: dict[Path, "DoseReport"], reading: Reading) -> Table:
     rows = convert_records([event for report in reversed(reports.values()) for event in report.events], reading)
     uneven = sum(not report.adds_up for report in reports.values())
     note = f"{uneven:,} dose reports do not add up to the event count or total DLP that they declare."
-    return Read(list(reports), rows, [note] if uneven else [])
+    return Table(list(reports), rows, [note] if uneven else [])
 
 
 def read_folder(root: Path, files: dict[Path, os.stat_result], mark: Mark, reading: Reading) -> Iterator[Batch]:
     """New and changed files, the newest first: of two exports with one record, the later one counts."""
     stamps = {path: digest(path.relative_to(root), stat.st_size, stat.st_mtime_ns) for path, stat in files.items()}
     done = set(mark.get("files", ())) & set(stamps.values())
-    tally, skipped = Tally(), []
+    tally = Tally()
+    skipped = []
     for outcome in read_files([path for path in newest_first(files) if stamps[path] not in done], reading):
         if isinstance(outcome, Skipped):
             skipped.append(outcome)
@@ -129,8 +117,8 @@ def read_folder(root: Path, files: dict[Path, os.stat_result], mark: Mark, readi
         done.update(stamps[path] for path in outcome.paths)
 
     read = [path for path in files if stamps[path] in done]
-    stuck = [file for file in skipped if _needs_mending(file, root, read)]
-    passed = [file for file in skipped if not _needs_mending(file, root, read)]
+    stuck = [file for file in skipped if _fails_the_source(file, root, read)]
+    passed = [file for file in skipped if not _fails_the_source(file, root, read)]
     # A table of something else is looked at on every run, in case it is the export with its columns renamed.
     done.update(stamps[file.path] for file in passed if not is_table(file.path))
     damaged = [file for file in passed if not isinstance(file.problem, OtherContent)]
@@ -146,7 +134,7 @@ def read_folder(root: Path, files: dict[Path, os.stat_result], mark: Mark, readi
         raise UserError(f"{len(stuck):,} of the files wait unread (`dosewarden check` names them): {stuck[0].reason}")
 
 
-def _needs_mending(file: Skipped, root: Path, read: list[Path]) -> bool:
+def _fails_the_source(file: Skipped, root: Path, read: list[Path]) -> bool:
     """Such a file fails the source until it can be read, because its records would be lost without a sign."""
     if not isinstance(file.problem, OtherContent):
         return is_table(file.path) or not isinstance(file.problem, Rejected)

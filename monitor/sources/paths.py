@@ -1,7 +1,6 @@
 """Everything at the paths that `audit` is given."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from monitor.errors import Rejected, UserError
 from monitor.sources.columns.convert import Reading, convert_records
 from monitor.sources.columns.mapping import OtherContent, Unsettled, absent, require_mapped
 from monitor.sources.files import files_under, newest_first
-from monitor.sources.folder import Radiotherapy, Read, Skipped, read_files
+from monitor.sources.folder import Radiotherapy, Skipped, read_files
 from monitor.sources.tables.table import Table, is_table
 from monitor.sources.weights import by_accession, read_weights, with_weights
 
@@ -32,7 +31,7 @@ def find(paths: Sequence[Path], reading: Reading) -> Found:
     files = {file: stat for path in paths for file, stat in files_under(path).items()}
     reading = replace(reading, shared=reading.schema.fields)
     outcomes = list(read_files(newest_first(files), reading))
-    reads = [outcome for outcome in outcomes if isinstance(outcome, Read)]
+    reads = [outcome for outcome in outcomes if isinstance(outcome, Table)]
     skipped, weights, radiotherapy = [], [], set()
     for file in (outcome for outcome in outcomes if isinstance(outcome, Skipped)):
         if isinstance(file.problem, Unsettled):
@@ -43,7 +42,7 @@ def find(paths: Sequence[Path], reading: Reading) -> Found:
             weights.append(table)
         else:
             skipped.append(file)
-    tables: list[Read | Table] = [*reads, *weights]
+    tables = [*reads, *weights]
     if headers := [header for table in tables if table.converter for header in table.converter.headers]:
         require_mapped(absent(reading.conventions.columns, headers))
 
@@ -54,7 +53,8 @@ def find(paths: Sequence[Path], reading: Reading) -> Found:
     if len(events) < len(rows):
         notes.append(f"{len(rows) - len(events):,} events were given more than once, and count once.")
     if weights:
-        lacked, events = events["weight_kg"].isna().sum(), with_weights(events, by_accession(weights))
+        lacked = events["weight_kg"].isna().sum()
+        events = with_weights(events, by_accession(weights))
         notes.append(f"{lacked - events['weight_kg'].isna().sum():,} events got their weight from a table of weights.")
     return Found(events, [path for path in paths if path in radiotherapy], skipped[::-1], notes)
 
@@ -62,8 +62,9 @@ def find(paths: Sequence[Path], reading: Reading) -> Found:
 def _weights(file: Skipped, reading: Reading) -> Table | None:
     if isinstance(file.problem, OtherContent) and is_table(file.path):
         try:
-            with suppress(Rejected):
-                return read_weights(file.path, reading)
+            return read_weights(file.path, reading)
+        except Rejected:
+            return None
         except Unsettled as error:
             raise Unsettled(f"{file.path.name}: {error}") from None
     return None
@@ -72,9 +73,8 @@ def _weights(file: Skipped, reading: Reading) -> Table | None:
 def _without_repeats(rows: pd.DataFrame) -> pd.DataFrame:
     """The newest file's row, with blanks filled from older ones, as the store would have it."""
     # Exports that each number their rows from 1 share keys, but not their accession numbers or days.
-    whose = rows["accession"].mask(
-        rows["accession"] == "", rows["acquired_at"].dt.tz_localize(None).dt.normalize().astype(str)
-    )
+    day = rows["acquired_at"].dt.tz_localize(None).dt.normalize().astype(str)
+    whose = rows["accession"].mask(rows["accession"] == "", day)
     record = rows.groupby(["key", whose], dropna=False, sort=False).ngroup()
     rows[list(NUMBERS)] = rows[list(NUMBERS)].groupby(record).ffill()
     rows = rows[~record.duplicated(keep="last")].reset_index(drop=True)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -16,6 +16,7 @@ from monitor.sources.database import Database, connect, one_select, verbatim
 
 # Reading this many rows again catches late commits, and a few rows dated in the future cannot blind the feed.
 OVERLAP_ROWS = 1000
+_FROM_MARK: dict[str, Any] = {"date": date.fromisoformat, "bytes": bytes.fromhex, "number": int, "text": str}
 
 
 def read_query(source: Source, mark: Mark, reading: Reading) -> Iterator[Batch]:
@@ -25,7 +26,8 @@ def read_query(source: Source, mark: Mark, reading: Reading) -> Iterator[Batch]:
         converter = Converter(database.headers(query), reading)
         cursor = _cursor_position(source, converter)
         newest: list[Any] = []
-        tally, repeats = Tally(), 0
+        tally = Tally()
+        repeats = 0
         for page in _pages(database, query, None if cursor is None else converter.headers[cursor], mark):
             if cursor is not None and len(newest) < OVERLAP_ROWS:
                 newest += [row[cursor] for row in page if row[cursor] is not None][:OVERLAP_ROWS]
@@ -34,7 +36,7 @@ def read_query(source: Source, mark: Mark, reading: Reading) -> Iterator[Batch]:
             repeats += len(converted) - len(rows)
             if len(page) == BATCH_ROWS:
                 yield Batch(rows, mark)
-    notes = converter.take_notes()
+    notes = converter.notes
     if repeats:
         notes.append(f"{repeats:,} rows repeat another row's key, and count once. Is key unique to each record?")
     yield Batch(rows, _next_mark(newest, source.overlap_days), tuple(notes))
@@ -43,7 +45,7 @@ def read_query(source: Source, mark: Mark, reading: Reading) -> Iterator[Batch]:
 def _cursor_position(source: Source, converter: Converter) -> int | None:
     if source.cursor is None:
         return None
-    position = converter.locate(source.cursor, converter.headers)
+    position = converter.locate(source.cursor)
     if position is None:
         raise UserError(f'cursor = "{source.cursor}" names no column of the query. Select it, or remove cursor.')
     # Equal rows without a key are told apart by counting them, which takes the whole table.
@@ -56,16 +58,12 @@ def _pages(database: Database, query: str, cursor: str | None, mark: Mark) -> It
         return database.pages(everything, {}, BATCH_ROWS)
     column = f"q.{verbatim(database.quote(cursor))}"
     if "since" in mark:
-        since = {"since": {"date": date.fromisoformat, "bytes": bytes.fromhex}.get(mark["type"], _same)(mark["since"])}
+        since = {"since": _FROM_MARK[mark["type"]](mark["since"])}
         recent = f"{everything} WHERE {column} >= :since"
         # With fewer rows than last time, the table was restored or renumbered.
         if database.rows(f"SELECT COUNT(*) FROM ({recent}) r", since)[0][0] >= OVERLAP_ROWS:
             return database.pages(f"{recent} OR {column} IS NULL ORDER BY {column} DESC", since, BATCH_ROWS)
     return database.pages(f"{everything} ORDER BY {column} DESC", {}, BATCH_ROWS)
-
-
-def _same(value: Any) -> Any:
-    return value
 
 
 def _next_mark(newest: list[Any], overlap_days: int) -> Mark:
@@ -86,7 +84,7 @@ def _next_mark(newest: list[Any], overlap_days: int) -> Mark:
 
 
 def _day(value: Any) -> date | None:
-    text = value.isoformat() if isinstance(value, date | datetime) else str(value)
+    text = str(value)
     try:
         return date.fromisoformat(text[:10]) if re.match(r"(19|20)\d\d-", text) else None
     except ValueError:

@@ -71,10 +71,10 @@ def propose_for_path(path: Path) -> Iterator[Proposal]:
     for file in (file for file in files if not is_table(file)):
         with suppress(Rejected, OSError):
             kinds.add(sop_class(file) or "")
-    has_plans, has_reports = (any(k.startswith(root) for k in kinds) for root in (RADIOTHERAPY, STRUCTURED_REPORTS))
-    if is_table(path):
-        table_headers(path, _reading("ct"))  # raises if the file is damaged
-    records = "plans" if is_table(path) and _lists_plans(path) else "ct"
+    has_plans = any(kind.startswith(RADIOTHERAPY) for kind in kinds)
+    has_reports = any(kind.startswith(STRUCTURED_REPORTS) for kind in kinds)
+    lists_plans = is_table(path) and not _map_table(path, _reading("plans")).lacking
+    records = "plans" if lists_plans else "ct"
     table, mapped = _best_table(files, _reading(records))
     if table and mapped and not (mapped.lacking and (has_plans or has_reports)):
         proposal = Proposal({"name": "exports", "records": records}, mapped)
@@ -123,8 +123,9 @@ def _propose_query(database: Database, records: str, mapped: Mapped, table: str)
     return _with_conventions(proposal, converter)
 
 
-def _with_conventions(proposal: Proposal, converter: Converter) -> Proposal:
+def _with_conventions(proposal: Proposal, converter: Converter | None) -> Proposal:
     """What this sample proves, tomorrow's few rows may not."""
+    assert converter
     proven = {"date_order": converter.date_order, "decimal": "," if converter.decimal == "," else None}
     return replace(proposal, keys=proposal.keys | {key: value for key, value in proven.items() if value})
 
@@ -133,15 +134,15 @@ def _reading(records: str) -> Reading:
     return Reading(SCHEMAS[records], Conventions(), UTC)
 
 
-def _lists_plans(path: Path) -> bool:
-    return not Mapped.of(table_headers(path, _reading("plans")), _reading("plans")).lacking
+def _map_table(path: Path, reading: Reading) -> Mapped:
+    return Mapped.of(table_headers(path, reading), reading)
 
 
 def _best_table(files: Sequence[Path], reading: Reading) -> tuple[Path | None, Mapped | None]:
     found = []
     for path in [path for path in files if is_table(path)][:_SAMPLE_TABLES]:
         with suppress(Rejected, OSError):
-            found.append((path, Mapped.of(table_headers(path, reading), reading)))
+            found.append((path, _map_table(path, reading)))
             if not found[-1][1].lacking:
                 break
     return max(found, key=lambda table: table[1].fit) if found else (None, None)

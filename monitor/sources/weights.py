@@ -11,6 +11,7 @@ from monitor.sources.columns.schemas import WEIGHTS
 from monitor.sources.tables.table import Table, read_table
 
 _SIZES = ["weight_kg", "height_cm"]
+_LONGEST_EXAM = pd.Timedelta(days=7)  # an accession number that spans more has been used again
 
 
 def read_weights(path: Path, reading: Reading) -> Table:
@@ -36,7 +37,7 @@ def with_weights(events: pd.DataFrame, sizes: pd.DataFrame) -> pd.DataFrame:
     accession = _plain(events["accession"])
     known = events["patient_id"].where(events["patient_id"] != "").groupby(accession).transform("nunique")
     times = events["acquired_at"].groupby(accession)
-    shared = (known > 1) | (times.transform("max") - times.transform("min") > pd.Timedelta(days=7))
+    shared = (known > 1) | (times.transform("max") - times.transform("min") > _LONGEST_EXAM)
     matched = sizes.reindex(accession.mask(shared)).set_axis(events.index)
     return events.assign(**{name: events[name].fillna(matched[name]) for name in _SIZES})
 

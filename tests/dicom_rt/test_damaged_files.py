@@ -1,3 +1,4 @@
+import os
 import tracemalloc
 from datetime import UTC
 
@@ -86,11 +87,13 @@ def mutated(data, rng):
 @pytest.mark.parametrize("kind", ["RS", "RD", "RP"])
 def test_seeded_mutations_give_a_result_or_a_reason_without_identifiers(tmp_path, kind):
     path = write_case(tmp_path, "Zebedee") / f"{kind}.Zebedee.dcm"
+    write_structures(tmp_path / "RS.Zebedee.dcm", {"PTV": box(4), "Rectum": box(3, y=9)}, patient="Zebedee")
     original, rng, reasons = path.read_bytes(), np.random.default_rng(len(path.read_bytes())), []
     import_plan({"path": tmp_path}, PACKS)
     tracemalloc.start()
-    for _ in range(30):
+    for second in range(30):
         path.write_bytes(mutated(original, rng))
+        os.utime(path, (second, second))  # headers are cached by their files' times
         for row in list_plans([tmp_path], approved_only=False, zone=UTC).to_dict("records"):
             try:
                 record = import_plan(row, PACKS).record

@@ -2,10 +2,12 @@
 
 import gzip
 import io
+import logging
 import random
 import struct
 import zipfile
 from contextlib import suppress
+from functools import cache
 
 import pytest
 from pydicom import uid
@@ -14,7 +16,7 @@ from monitor.sources import dose_reports
 from monitor.sources.columns.mapping import Unsettled
 from monitor.sources.reading import read_paths
 from monitor.sources.tables import limits
-from tests.sources.ct_files import acquisition, events, item, write_report
+from tests.sources.ct_files import acquisition, events, item, number, write_report
 
 TABLE = events(12)
 SCRAPS = [b'"', b",", b";", b"\n", b"\r", b"\0", b"\xff\xff\xff\xff", b"9999999999", b"-", b"e999", b"\xc3", b"/", b":"]
@@ -29,13 +31,29 @@ def mutated(data, chance):
     return bytes(data[: chance.randrange(len(data) + 1)] if chance.random() < 0.15 else data)
 
 
-def workbook(change_sheet=bytes):
-    clean, changed = io.BytesIO(), io.BytesIO()
+@cache
+def workbook_parts():
+    """Less the part that holds the time of writing, which would move the seeded damage."""
+    clean = io.BytesIO()
     TABLE.to_excel(clean, index=False, engine="xlsxwriter")
-    with zipfile.ZipFile(clean) as source, zipfile.ZipFile(changed, "w", zipfile.ZIP_DEFLATED) as target:
-        for name in source.namelist():
-            target.writestr(name, change_sheet(source.read(name)) if "sheet1" in name else source.read(name))
+    with zipfile.ZipFile(clean) as source:
+        return {name: source.read(name) for name in source.namelist() if name != "docProps/core.xml"}
+
+
+def workbook(change_sheet=bytes):
+    changed = io.BytesIO()
+    with zipfile.ZipFile(changed, "w") as target:
+        for name, part in workbook_parts().items():
+            target.writestr(
+                zipfile.ZipInfo(name), change_sheet(part) if "sheet1" in name else part, zipfile.ZIP_DEFLATED
+            )
     return changed.getvalue()
+
+
+@cache
+def report(folder, syntax, undefined_lengths):
+    path = write_report(folder / "a.dcm", acquisition("2.25.1"), syntax=syntax, undefined_lengths=undefined_lengths)
+    return path.read_bytes()
 
 
 def damaged_file(kind, folder, chance):
@@ -43,10 +61,7 @@ def damaged_file(kind, folder, chance):
         syntax = chance.choice(
             [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian]
         )
-        path = write_report(
-            folder / "a.dcm", acquisition("2.25.1"), syntax=syntax, undefined_lengths=chance.random() < 0.5
-        )
-        data = mutated(path.read_bytes(), chance)
+        data = mutated(report(folder, syntax, chance.random() < 0.5), chance)
     elif kind == "xlsx":
         data = mutated(workbook(), chance) if chance.random() < 0.4 else workbook(lambda xml: mutated(xml, chance))
     else:
@@ -96,12 +111,16 @@ def test_a_table_is_read_up_to_each_limit_and_refused_beyond(tmp_path, monkeypat
     assert f"{what}. Export it in parts" in read_paths([tmp_path]).skipped[0].reason
 
 
-def test_dicom_nesting_is_read_up_to_its_limit_and_refused_beyond(tmp_path):
-    nested = item("1")
-    for _ in range(dose_reports.MAX_NESTING - 2):
+@pytest.mark.parametrize("undefined_lengths", [False, True])
+def test_dicom_nesting_is_read_up_to_its_limit_and_refused_beyond(tmp_path, undefined_lengths):
+    nested = item("125203", TextValue="Chest")
+    for _ in range(dose_reports.MAX_NESTING - 3):
         nested = item("1", nested)
-    assert len(read_paths([write_report(tmp_path / "a", acquisition("2.25.1"), nested)]).events) == 1
-    data = write_report(tmp_path / "a", acquisition("2.25.1"), item("1", nested)).read_bytes()
+    write_report(tmp_path / "a", item("113819", nested), undefined_lengths=undefined_lengths)
+    assert read_paths([tmp_path]).events["protocol"].tolist() == ["Chest"]
+    data = write_report(
+        tmp_path / "a", item("113819", item("1", nested)), undefined_lengths=undefined_lengths
+    ).read_bytes()
     assert "nests more than 32" in reason_for(tmp_path / "a", data)
     level = struct.pack("<HH2sHIHHI", 0x40, 0xA730, b"SQ", 0, 0xFFFFFFFF, 0xFFFE, 0xE000, 0xFFFFFFFF)
     assert "nests more than 32" in reason_for(tmp_path / "a", data[: data.index(level[:6])] + level * 100_000)
@@ -109,17 +128,30 @@ def test_dicom_nesting_is_read_up_to_its_limit_and_refused_beyond(tmp_path):
 
 @pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian])
 def test_a_huge_dicom_report_is_refused(tmp_path, syntax):
-    write_report(tmp_path / "a", acquisition("2.25.1"), syntax=syntax, EncapsulatedDocument=bytes(dose_reports.MAX_BYTES))
+    write_report(
+        tmp_path / "a", acquisition("2.25.1"), syntax=syntax, EncapsulatedDocument=bytes(dose_reports.MAX_BYTES)
+    )
     assert "larger than 20 MB" in read_paths([tmp_path]).skipped[0].reason
 
 
 @pytest.mark.parametrize("undefined_lengths", [False, True])
 def test_a_report_cut_anywhere_gives_no_events(tmp_path, undefined_lengths):
-    path = write_report(
-        tmp_path / "a", acquisition("2.25.1"), acquisition("2.25.2"), undefined_lengths=undefined_lengths
-    )
+    two_events = [item("113819", number("113830", dose, "mGy")) for dose in ("8.5", "12.5")]
+    path = write_report(tmp_path / "a", *two_events, undefined_lengths=undefined_lengths)
+    assert len(read_paths([path]).events) == 2
     data = path.read_bytes()
     for length in range(0, len(data), 2):
         (tmp_path / f"cut{length}").write_bytes(data[:length])
     path.unlink()
-    assert read_paths([tmp_path]).events.empty
+    found = read_paths([tmp_path])
+    assert found.events.empty
+    after_preamble = [file for file in found.skipped if file.path.stat().st_size >= 132]
+    assert all("incomplete" in file.reason for file in after_preamble)
+
+
+def test_pydicom_leaks_no_value_through_its_warnings_or_its_log(tmp_path, recwarn):
+    path = write_report(tmp_path / "a", acquisition("2.25.1", protocol="Schädel"))
+    path.write_bytes(path.read_bytes().replace(b"ISO_IR 100", b"LOVELACE^A"))
+    assert read_paths([path]).events["protocol"].tolist() == ["Schädel"]
+    assert not recwarn.list
+    assert not logging.getLogger("pydicom").propagate

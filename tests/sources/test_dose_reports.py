@@ -4,8 +4,15 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from joblib import Parallel
 from pydicom import uid
 
+from monitor.config.site import ComputeSettings
+from monitor.config.sources import Conventions
+from monitor.sources import folder, workers
+from monitor.sources.columns.convert import Reading
+from monitor.sources.columns.schemas import CT
+from monitor.sources.paths import find
 from monitor.sources.reading import read_paths
 from tests.sources.ct_files import Feed, acquisition, item, number, write_report
 
@@ -82,6 +89,21 @@ def test_other_files_are_skipped_with_their_reasons(tmp_path):
         "b": "a DICOM image or other object, not a CT dose report.",
         "d.pdf": "neither a table (CSV or xlsx) nor a DICOM file.",
     }
+
+
+def test_a_back_fill_on_workers_gives_the_same_as_one_process(tmp_path, monkeypatch):
+    for n in range(workers.WORTH_WORKERS - 1):
+        write_report(tmp_path / str(n), item("113819", item("113769", UID=f"2.25.{n}")))
+    (tmp_path / "cut").write_bytes((tmp_path / "0").read_bytes()[:-9])
+    pools = []
+    monkeypatch.setattr(workers, "Parallel", lambda count, **options: pools.append(count) or Parallel(count, **options))
+    reading = Reading(CT, Conventions(), None, compute=ComputeSettings(workers=2))
+    alone = find([tmp_path], reading)
+    monkeypatch.setattr(folder, "_FILES_IN_A_JOB", 1)
+    shared = find([tmp_path], reading)
+    assert pools == [1, 2]
+    pd.testing.assert_frame_equal(shared.events, alone.events)
+    assert [file.reason for file in shared.skipped] == ["the DICOM file is damaged or incomplete."]
 
 
 def assert_as_expected(events, shared_data):

@@ -1,4 +1,4 @@
-import json
+import re
 import sqlite3
 import sys
 import time
@@ -16,18 +16,24 @@ from tests.sources.ct_files import LONDON, Feed
 EVERYTHING = "SELECT * FROM ct_events"
 
 
+@pytest.fixture(scope="module")
+def databases():
+    """One for each server: making a database costs more than most of these tests."""
+    return {}
+
+
 @pytest.fixture(params=["sqlite", "postgres", "mariadb"])
-def url(request, tmp_path, monkeypatch):
+def url(request, databases, tmp_path, monkeypatch):
     monkeypatch.setattr(query, "BATCH_ROWS", 25)
     monkeypatch.setattr(query, "OVERLAP_ROWS", 10)
-    url = (
-        f"sqlite:///{tmp_path}/ris.db" if request.param == "sqlite" else request.getfixturevalue(f"{request.param}_url")
-    )
+    if request.param != "sqlite" and request.param not in databases:
+        databases[request.param] = request.getfixturevalue(f"{request.param}_url")
+    url = databases.get(request.param, f"sqlite:///{tmp_path}/ris.db")
     stamp = "DATETIME" if request.param == "mariadb" else "TIMESTAMP"
     columns = (
         f"event_id VARCHAR(20), acquired_at {stamp}, ctdivol_mgy NUMERIC(8, 2), updated_at {stamp}, serial INTEGER"
     )
-    execute(url, f"CREATE TABLE ct_events ({columns})")
+    execute(url, "DROP TABLE IF EXISTS ct_events", f"CREATE TABLE ct_events ({columns})")
     return url
 
 
@@ -111,7 +117,8 @@ def test_a_cursor_that_is_an_identifier_stays_out_of_the_mark(url):
     history(url)
     feed = Feed(url=url, query=EVERYTHING, cursor="event_id")
     feed.run()
-    assert "e9" not in json.dumps(feed.mark)
+    assert re.fullmatch("[0-9a-f]{16}", feed.mark["stamp"])
+    assert feed.mark == {"stamp": feed.mark["stamp"], "reached": {}}
     insert(url, ("e100", 100, 8))  # as text, this sorts before e99
     assert "e100" in feed.run().index
 

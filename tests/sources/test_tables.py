@@ -38,6 +38,9 @@ SAVED = {
     "units row": with_line(1, ",,,,,years,[kg],cm,mGy,mGy.cm"),
     "capitals": csv(TABLE.rename(columns=str.upper)),
     "padding": csv(sep="|").replace("|", " | "),
+    "a space before each quote": csv().replace(',"', ', "'),
+    "short rows": csv(TABLE.assign(note=["x", "", "", ""] * 10)).replace(",\n", "\n"),
+    "lines in a cell": csv(TABLE.assign(note=["a,b,c,d,e,f,g,h,i,j,k\nl", '5" disk'] * 20)),
     "trailing separator": csv().replace("\n", ",\n").replace(",\n", "\n", 1),
     "Windows": b"\xef\xbb\xbf" + csv().replace("\n", "\r\n").encode(),
     "old Mac": csv().replace("\n", "\r"),
@@ -227,6 +230,17 @@ def test_a_bad_row_is_rejected_and_the_others_go_on(tmp_path, line, reason):
     read = read_text(tmp_path, with_line(5, line)).events
     assert read.loc[4, ["status", "reason"]].tolist() == ["rejected", reason]
     assert_is_table(read.drop(index=4).reset_index(drop=True))
+
+
+def test_two_stray_quotes_do_not_swallow_the_rows_between_them(tmp_path):
+    text = 'date,protocol,dlp\n2025-01-05,"Head,1\n2025-01-05,Neck,2\n2025-01-05,"Head,3\n2025-01-05,Neck,4\n'
+    read = read_text(tmp_path, text).events
+    assert read["dlp_mgycm"].tolist() == [1, 2, 3, 4]
+    assert read["reason"].tolist() == ["the row has a quote that is never closed", ""] * 2
+
+
+def test_a_row_beyond_the_limit_is_named(tmp_path):
+    assert "longer than 2 MB" in read_text(tmp_path, csv() + "x" * 5_000_000 + "\n").skipped[0].reason
 
 
 def test_a_file_cut_off_in_a_number_does_not_give_a_smaller_dose(tmp_path):

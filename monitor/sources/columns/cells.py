@@ -16,26 +16,11 @@ import pyarrow.compute as pc
 Cells = dict[int, pd.Series]  # columns by position, their rows numbered from zero
 Choice = TypeVar("Choice")
 
-BLANKS = (
-    "",
-    "na",
-    "n/a",
-    "#n/a",
-    "n.a.",
-    "nan",
-    "nat",
-    "null",
-    "(null)",
-    "\\n",
-    "none",
-    "unknown",
-    "-",
-    "--",
-    "–",
-    "?",
-)
+BROKEN = -1  # the position of a column that says why a row of a file cannot be trusted
+_NULLS = ("NULL", "(null)", "\\N", "#N/A")
+BLANKS = ("", "na", "n/a", "n.a.", "nan", "nat", "none", "unknown", "-", "--", "–", "?", *map(str.lower, _NULLS))
 MAX_TEXT = 1000
-_UNTIDY = r"[^!-~ ]|^[ '=]| $|  |^NULL$|^\(null\)$|^\\N$|^#N/A$"
+_UNTIDY = r"[^!-~ ]|^[ '=]| $|  |^NULL$|^\(null\)$|^\\N$|^#N/A$"  # what `cell_text` would change
 _FORMULA_GUARD = re.compile(r"^=\"(.*)\"$|^'(?=[=+\-@\d])(.*)$")
 
 
@@ -50,7 +35,7 @@ def column_of(values: Sequence[Any]) -> pd.Series:
                 return array.to_pandas(types_mapper=pd.ArrowDtype if exact else None)
         except (pa.ArrowException, OverflowError, UnicodeError):
             pass
-    return pd.Series([_scalar(value) for value in values], dtype=object)
+    return pd.Series([str(value) if isinstance(value, list | dict) else value for value in values], dtype=object)
 
 
 def cells_of(rows: Sequence[Sequence[Any]], positions: Sequence[int]) -> Cells:
@@ -58,20 +43,11 @@ def cells_of(rows: Sequence[Sequence[Any]], positions: Sequence[int]) -> Cells:
     return {position: column_of(columns[position] if columns else ()) for position in positions}
 
 
-def _scalar(value: Any) -> Any:
-    return str(value) if isinstance(value, list | dict) else value
-
-
 def distinct(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
     """Each cell's place among the column's values. A null has place -1: `spread` gives it the blank."""
     places, values = pd.factorize(column)
-    return places.astype(np.int32), pd.Series(
-        np.asarray(values) if values.dtype == object else values, dtype=_plain(values.dtype)
-    )
-
-
-def _plain(dtype: Any) -> Any:
-    return dtype.categories.dtype if isinstance(dtype, pd.CategoricalDtype) else dtype
+    dtype = values.dtype.categories.dtype if isinstance(values.dtype, pd.CategoricalDtype) else values.dtype
+    return places.astype(np.int32), pd.Series(values, dtype=dtype)
 
 
 def spread(values: np.ndarray, places: np.ndarray, blank: Any) -> np.ndarray:
@@ -102,10 +78,9 @@ def cell_text(value: Any) -> str:
         text = "".join(filter(str.isprintable, text)).strip()
     if not text.isascii():
         text = unicodedata.normalize("NFC", text)
-    return "" if text in ("NULL", "(null)", "\\N", "#N/A") else _FORMULA_GUARD.sub(r"\1\2", text)
+    return "" if text in _NULLS else _FORMULA_GUARD.sub(r"\1\2", text)
 
 
 def clear_winner(votes: Counter[Choice]) -> Choice | None:
     """The choice with nearly all the votes: a few mistyped cells must not unsettle a column."""
-    leader = votes.most_common(1)
-    return leader[0][0] if leader and leader[0][1] and leader[0][1] >= 0.9 * votes.total() else None
+    return next((choice for choice, count in votes.items() if count and count >= 0.9 * votes.total()), None)

@@ -11,22 +11,12 @@ import pandas as pd
 
 from monitor.config.site import ComputeSettings
 from monitor.config.sources import Conventions
+from monitor.sources.columns import mapping
 from monitor.sources.columns import numbers as units
-from monitor.sources.columns.cells import BLANKS, Cells, as_text, clear_winner, column_of
+from monitor.sources.columns.cells import BLANKS, BROKEN, Cells, as_text, clear_winner, column_of
 from monitor.sources.columns.ct_words import finish_events
 from monitor.sources.columns.identity import Tally, content_keys, hash_content
-from monitor.sources.columns.mapping import (
-    Column,
-    Unsettled,
-    absent,
-    chosen,
-    match,
-    position_of,
-    require_mapped,
-    require_needs,
-    setting,
-    unit_named,
-)
+from monitor.sources.columns.mapping import Column, Unsettled, position_of, setting, unit_named
 from monitor.sources.columns.numbers import NumberColumn
 from monitor.sources.columns.schemas import Schema
 from monitor.sources.columns.times import TimeReader
@@ -51,20 +41,22 @@ class Converter:
     """Converts the rows of one table, all at once or batch by batch."""
 
     def __init__(self, headers: Sequence[str], reading: Reading, *, usual_mark: str | None = ".") -> None:
-        self._schema, self._conventions, self._zone = reading.schema, reading.conventions, reading.zone
+        self._schema = reading.schema
+        self._conventions = reading.conventions
+        self._zone = reading.zone
         self._usual_mark = usual_mark
-        self._found = match(headers, self._schema, self._conventions)
-        unmapped = absent(self._conventions.columns, headers)
-        require_needs(self._found, self._schema, unmapped)
-        require_mapped({name: header for name, header in unmapped.items() if name not in reading.shared})
-        self._key = self._key_position(headers)
+        self._found = mapping.match(headers, self._schema, self._conventions)
+        unmapped = mapping.absent(self._conventions.columns, headers)
+        mapping.require_needs(self._found, self._schema, unmapped)
+        mapping.require_mapped({name: header for name, header in unmapped.items() if name not in reading.shared})
+        self.headers = list(headers)
+        self._key = self._key_position()
         self._times: dict[str, TimeReader] = {}
         self._votes: Counter[str] = Counter()
         self._tally = Tally()
         self._unreadable: Counter[str] = Counter()
         self._notes: dict[str, None] = {}
-        self.headers = list(headers)
-        self.columns = chosen(self._found, self._conventions)
+        self.columns = mapping.chosen(self._found, self._conventions)
 
     @property
     def positions(self) -> list[int]:
@@ -84,20 +76,17 @@ class Converter:
     def decimal(self) -> str | None:
         return self._conventions.decimal or clear_winner(self._votes)
 
-    def take_notes(self) -> list[str]:
-        counted = [
-            f'{count:,} cells of column "{header}" are not numbers, and count as missing.'
-            for header, count in self._unreadable.items()
-            if count
-        ]
-        notes, self._notes, self._unreadable = [*self._notes, *counted], {}, Counter()
+    @property
+    def notes(self) -> list[str]:
+        notes = list(self._notes)
+        for header, count in self._unreadable.items():
+            notes.append(f'{count:,} cells of column "{header}" are not numbers, and count as missing.')
         return notes
 
-    def convert(self, cells: Cells, damage: pd.Series | None = None) -> pd.DataFrame:
-        """Every field, `key`, `status` and `reason`. `damage` gives the reason for rows known to be broken."""
-        count = len(next(iter(cells.values())))
-        self._refuse_twins(cells)
-        blank = pd.Series("", pd.RangeIndex(count), dtype=str)
+    def convert(self, cells: Cells) -> pd.DataFrame:
+        """Every field, `key`, `status` and `reason`."""
+        self._refuse_repeated_headers(cells)
+        blank = pd.Series("", next(iter(cells.values())).index, dtype=str)
         nothing = pd.Series(np.nan, blank.index)
         numbers, unreadable = self._numbers(cells)
         values: dict[str, pd.Series | np.ndarray] = {}
@@ -109,30 +98,30 @@ class Converter:
             elif field.holds != "clock":
                 values[name] = self._text(name, cells) if name in self.columns else blank
         rows = pd.DataFrame(values, copy=False)
-        rows["reason"] = self._reasons(rows, unreadable, blank if damage is None else damage)
+        rows["reason"] = self._reasons(rows, unreadable, cells.get(BROKEN, blank))
         rows["status"] = blank.mask(rows["reason"] != "", "rejected")
         if "ctdivol_mgy" in rows:
             rows = finish_events(rows)
-        return self._with_keys(rows, cells, blank) if self._schema.key else rows
+        return self._with_keys(rows, cells) if self._schema.key else rows
 
-    def _key_position(self, headers: Sequence[str]) -> int | None:
+    def _key_position(self) -> int | None:
         key = self._conventions.key
-        if key is None or ((key,) == self._schema.key and position_of(key, headers) is None):
+        if key is None or ((key,) == self._schema.key and position_of(key, self.headers) is None):
             return None
-        position = self.locate(key, headers)
+        position = self.locate(key)
         if position is None:
             raise Unsettled(f'key = "{key}" names no column. Name a column that is unique to each row, or remove key.')
         return position
 
-    def locate(self, name: str, headers: Sequence[str]) -> int | None:
+    def locate(self, name: str) -> int | None:
         """Where a column is, given its header or its field."""
-        position = position_of(name, headers)
+        position = position_of(name, self.headers)
         return self._found[name][0].position if position is None and name in self._found else position
 
-    def _refuse_twins(self, cells: Cells) -> None:
+    def _refuse_repeated_headers(self, cells: Cells) -> None:
         for name, (best, *others) in self._found.items():
-            for twin in (other for other in others if other.header == best.header):
-                if not as_text(cells[best.position]).equals(as_text(cells[twin.position])):
+            for repeat in (other for other in others if other.header == best.header):
+                if not as_text(cells[best.position]).equals(as_text(cells[repeat.position])):
                     raise Unsettled(f'two columns are called "{best.header}". Rename the one that is not {name}.')
 
     def _text(self, name: str, cells: Cells) -> pd.Series:
@@ -161,9 +150,10 @@ class Converter:
         numbers, unreadable = {}, {}
         for name, column in parsed.items():
             values, bad = column.read(self._factor(name, self.columns[name]), self._conventions.decimal, table_mark)
+            # A site's own predictor is text if over a fifth of its cells are no numbers.
             if fields[name].holds == "number" or bad.sum() * 4 <= np.isfinite(values).sum():
                 numbers[name], unreadable[name] = values, bad
-                self._unreadable[self.columns[name].header] += int(bad.sum())
+                self._unreadable += Counter({self.columns[name].header: int(bad.sum())})
         self._judge_units(numbers)
         return numbers, unreadable
 
@@ -176,14 +166,21 @@ class Converter:
             return field.units[unit]
         raise Unsettled(
             f'column "{column.header}" gives no known unit of {name} ({", ".join(field.units)}). '
-            f"{setting('units', next(iter(field.units)), name)} with the right unit."
+            f"{setting('units', field.unit, name)} with the right unit."
         )
 
     def _judge_units(self, numbers: units.Numbers) -> None:
         self._notes |= dict.fromkeys(units.convert_certain(numbers, self._conventions.units))
-        doubts = [doubt for doubt in units.doubts(numbers) if doubt.field not in self._conventions.units]
-        self._notes |= dict.fromkeys(doubt.message(self.columns[doubt.field].header) for doubt in doubts)
-        if any(doubt.values >= _VALUES_TO_STOP for doubt in doubts):
+        stop = False
+        for name, values, looks_like, unit in units.suspect_units(numbers):
+            if name not in self._conventions.units:
+                header = self.columns[name].header
+                column = name if header == name else f'{name} (column "{header}")'
+                mend = f'{setting("units", unit, name)} (or "{self._schema.fields[name].unit}", if that is right).'
+                doubt = f"{column} has a median of {np.median(values):.3g}, which looks like {looks_like}. {mend}"
+                self._notes[doubt] = None
+                stop |= len(np.unique(values)) >= _VALUES_TO_STOP
+        if stop:
             raise Unsettled("\n".join(self._notes))
 
     def _reasons(self, rows: pd.DataFrame, unreadable: dict[str, np.ndarray], reasons: pd.Series) -> pd.Series:
@@ -200,7 +197,7 @@ class Converter:
                 reasons = reasons.mask(bad & (reasons == ""), reason)
         return reasons
 
-    def _with_keys(self, rows: pd.DataFrame, cells: Cells, blank: pd.Series) -> pd.DataFrame:
+    def _with_keys(self, rows: pd.DataFrame, cells: Cells) -> pd.DataFrame:
         own = self._schema.key
         if self._key is not None:
             keys = as_text(cells[self._key])
@@ -229,7 +226,7 @@ def convert_records(records: Sequence[Mapping[str, object]], reading: Reading) -
     """Records that a reader has already put under the fields' names, each with its `key`."""
     fields = reading.schema.fields
     # DICOM's height is in metres, but scanners also write centimetres: its size decides.
-    own_units = {name: next(iter(field.units)) for name, field in fields.items() if field.units and name != "height_cm"}
+    own_units = {name: field.unit for name, field in fields.items() if field.units and name != "height_cm"}
     conventions = Conventions(units=own_units, decimal=".", date_order="ymd", key="key")
     headers = [*fields, "key"]
     converter = Converter(headers, Reading(reading.schema, conventions, reading.zone))

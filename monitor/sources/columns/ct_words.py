@@ -30,8 +30,8 @@ def finish_events(rows: pd.DataFrame) -> pd.DataFrame:
     _fold_phantom_columns(rows)
     rows["dlp_mgycm"] = rows["dlp_mgycm"].fillna(_lone_totals(rows))
     for name in set(NUMBERS) - {"ctdivol_mgy", "dlp_mgycm", "age_years"}:
-        if (zero := rows[name] <= 0).any():  # scanners write zero for "does not apply"
-            rows[name] = rows[name].mask(zero)
+        if (rows[name] <= 0).any():  # scanners write zero for "does not apply"
+            rows[name] = rows[name].where(rows[name] > 0)
     if (born := rows.pop("birth_date")).notna().any():
         years = (rows["acquired_at"] - born) / pd.Timedelta(days=365.25)
         rows["age_years"] = years.mask(years < 0, years + 100).round(2)  # a two-digit year may be last century's
@@ -78,4 +78,6 @@ def _acquisition_type(word: str) -> str:
 def _phantom_cm(word: str) -> float:
     if size := re.search(r"(?<![\d.,])(16|32)0?(?!\d)", word):
         return float(size[1])
-    return 16.0 if re.search("head|113690", word) else 32.0 if re.search("body|113691", word) else np.nan
+    if re.search("head|113690", word):
+        return 16.0
+    return 32.0 if re.search("body|113691", word) else np.nan

@@ -10,6 +10,10 @@ from monitor.config.sources import Conventions
 from monitor.errors import Rejected, UserError
 from monitor.sources.columns.schemas import Field, Schema
 
+_BRACKETED = re.compile(r"(.*)[(\[]([^()\[\]]*)[)\]]\W*", re.DOTALL)
+_LONGEST_HEADER = 200  # a longer "header" is a sentence
+_FIELDS_OF_AN_EXPORT = 3  # fewer may match by chance
+
 
 class Unsettled(UserError):
     """The table can be read in more than one way, and a setting must choose."""
@@ -23,19 +27,6 @@ class Unmapped(OtherContent):
     """A table with some of the fields wanted, but not all that are needed."""
 
 
-def setting(key: str, value: str, field: str = "") -> str:
-    """How to give one setting, both in the config and to `audit`."""
-    option = {"columns": "map", "units": "unit"}.get(key, key.replace("_", "-"))
-    toml = f'{{ {field} = "{value}" }}' if field else f'"{value}"'
-    argument = f"{field}={value}" if field else value
-    return f"Set {key} = {toml} for this source in dosewarden.toml, or give audit --{option} {argument}"
-
-
-_BRACKETED = re.compile(r"(.*)[(\[]([^()\[\]]*)[)\]]\W*", re.DOTALL)
-_LONGEST_HEADER = 200
-_FIELDS_OF_AN_EXPORT = 3
-
-
 @dataclass(frozen=True)
 class Column:
     position: int
@@ -44,6 +35,14 @@ class Column:
 
 
 Layout = dict[str, list[Column]]  # each field's columns, best first
+
+
+def setting(key: str, value: str, field: str = "") -> str:
+    """How to give one setting, both in the config and to `audit`."""
+    option = {"columns": "map", "units": "unit"}.get(key, key.replace("_", "-"))
+    toml = f'{{ {field} = "{value}" }}' if field else f'"{value}"'
+    argument = f"{field}={value}" if field else value
+    return f"Set {key} = {toml} for this source in dosewarden.toml, or give audit --{option} {argument}"
 
 
 def squash(name: str) -> str:
@@ -57,7 +56,8 @@ def unit_named(spelling: str, field: Field) -> str | None:
 
 def position_of(name: str, headers: Sequence[str]) -> int | None:
     for spelt in (str.strip, squash):
-        if spelt(name) in (names := [spelt(header) for header in headers]):
+        names = [spelt(header) for header in headers]
+        if spelt(name) in names:
             return names.index(spelt(name))
     return None
 
@@ -81,17 +81,17 @@ def match(headers: Sequence[str], schema: Schema, conventions: Conventions) -> L
         spellings = _spellings(name, field.names, tuple(field.units))
         ranked = []
         for position, header, whole, stem, bracket in parts:
-            mine = position == mapped.get(name)
+            is_mapped = position == mapped.get(name)
             if whole in spellings:
                 rank, unit = spellings[whole]
             elif stem in spellings:
                 rank, unit = spellings[stem][0] + 0.5, unit_named(bracket, field) or bracket
-            elif mine:
+            elif is_mapped:
                 rank, unit = 0, unit_named(bracket or _last_word(header), field) or ""
             else:
                 continue
-            if mine or position not in mapped.values():
-                ranked.append((not mine, rank, position, header, unit))
+            if is_mapped or position not in mapped.values():
+                ranked.append((not is_mapped, rank, position, header, unit))
         if ranked and conventions.columns.get(name) != "":
             layout[name] = [Column(*found[2:]) for found in sorted(ranked)]
     return layout

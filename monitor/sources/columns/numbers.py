@@ -2,9 +2,8 @@
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from decimal import Decimal
 
 import numpy as np
@@ -18,6 +17,16 @@ _PLAIN = r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]{1,3})?"
 _EITHER = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # 1.234 is one and a bit, or over a thousand
 _GROUPED = re.compile(r"([+-]?[1-9][0-9]{0,2}([ '’.,])[0-9]{3}(?:\2[0-9]{3})*)(?:(?!\2)[.,]([0-9]*))?")
 _WITH_UNIT = re.compile(r"(.*[0-9][.,]?) ?([^\W\d]\D*)")
+
+Numbers = dict[str, np.ndarray]
+
+# Values in these ranges are impossible in the field's own unit and ordinary in the other, so each can be converted.
+_CERTAIN = {
+    "height_cm": (0.2, 2.6, 100, "metres"),
+    "diameter_cm": (80, 800, 0.1, "millimetres"),
+    "rotation_time_s": (100, 5000, 0.001, "milliseconds"),
+    "prescription_gy": (200, 20000, 0.01, "cGy"),
+}
 
 
 class NumberColumn:
@@ -41,7 +50,7 @@ class NumberColumn:
         self._blank = text.str.lower().isin(BLANKS).to_numpy()
         odd = np.flatnonzero(~text.str.fullmatch(_PLAIN).to_numpy() & ~self._blank)
         if len(odd):
-            digits, self._own_factor[odd] = zip(*(_undress(cell, field) for cell in text.iloc[odd]), strict=True)
+            digits, self._own_factor[odd] = zip(*(_split_unit(cell, field) for cell in text.iloc[odd]), strict=True)
             text = text.copy()
             text.iloc[odd] = list(digits)
         plain = text.str.fullmatch(_PLAIN).to_numpy()
@@ -73,43 +82,17 @@ class NumberColumn:
         return spread(values, self._places, np.nan), spread(unreadable, self._places, False)
 
 
-def _undress(cell: str, field: Field) -> tuple[str, float]:
+def _split_unit(cell: str, field: Field) -> tuple[str, float]:
     """The digits of a cell without their grouping, and the factor of the cell's own unit."""
-    cell, factor = unicodedata.normalize("NFKC", cell).replace("−", "-"), np.nan
-    if (found := _WITH_UNIT.fullmatch(cell)) and (unit := unit_named(found[2], field)):
+    cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
+    factor = np.nan
+    found = _WITH_UNIT.fullmatch(cell)
+    if found and (unit := unit_named(found[2], field)):
         cell, factor = found[1], field.units[unit]
     if not re.fullmatch(_EITHER, cell) and (found := _GROUPED.fullmatch(cell)):
         mark = cell[len(found[1])] if found[3] else ""
         cell = found[1].replace(found[2], "") + mark + (found[3] or "")
     return cell, factor
-
-
-Numbers = dict[str, np.ndarray]
-
-# Values in these ranges are impossible in the field's own unit and ordinary in the other, so each can be converted.
-_CERTAIN = {
-    "height_cm": (0.2, 2.6, 100, "metres"),
-    "diameter_cm": (80, 800, 0.1, "millimetres"),
-    "rotation_time_s": (100, 5000, 0.001, "milliseconds"),
-    "prescription_gy": (200, 20000, 0.01, "cGy"),
-}
-
-
-@dataclass(frozen=True)
-class Doubt:
-    field: str
-    median: float
-    looks_like: str
-    unit: str
-    own_unit: str
-    values: int  # how many different values speak for it
-
-    def message(self, header: str) -> str:
-        column = self.field if header == self.field else f'{self.field} (column "{header}")'
-        return (
-            f"{column} has a median of {self.median:.3g}, which looks like {self.looks_like}. "
-            f'{setting("units", self.unit, self.field)} (or "{self.own_unit}", if that is right).'
-        )
 
 
 def convert_certain(numbers: Numbers, declared: Collection[str]) -> Iterator[str]:
@@ -122,34 +105,31 @@ def convert_certain(numbers: Numbers, declared: Collection[str]) -> Iterator[str
                 yield f"{name} has values that can only be {unit}, and they were read as such."
 
 
-def doubts(numbers: Numbers) -> Iterator[Doubt]:
-    def positive(name: str, among: np.ndarray | bool = True) -> np.ndarray:
-        return numbers[name][(numbers[name] > 0) & among] if name in numbers else np.empty(0)
+def suspect_units(numbers: Numbers) -> Iterator[tuple[str, np.ndarray, str, str]]:
+    """Each field whose median no group of patients has: its values, and the name and symbol of the likelier unit."""
+    column = defaultdict(lambda: np.full(len(next(iter(numbers.values()), ())), np.nan), numbers)
+    ctdivol, dlp, age = column["ctdivol_mgy"], column["dlp_mgycm"], column["age_years"]
+    both = (ctdivol > 0) & (dlp > 0)
+    length_cm = dlp[both] / ctdivol[both]
+    stated_cm = column["scan_length_mm"][both] / 10
+    tenfold = 7 < _median(length_cm[stated_cm > 0] / stated_cm[stated_cm > 0]) < 15
+    longer_than_a_patient = _median(length_cm) > (120 if tenfold else 220)
+    suspicions = (  # the rows that count, and the range of their median
+        ("weight_kg", ~(age < 18), 130, 400, "pounds", "lb"),
+        ("weight_kg", True, 1000, np.inf, "grams", "g"),
+        ("height_cm", age >= 18, 50, 85, "inches", "in"),
+        ("height_cm", True, 400, 2500, "millimetres", "mm"),
+        ("dlp_mgycm", True, 20_000, np.inf, "µGy·cm", "uGycm"),
+        ("ctdivol_mgy", True, 1000, np.inf, "µGy", "uGy"),
+        ("ctdivol_mgy", not (ctdivol >= 0.3).any(), 0, 0.07, "Gy", "Gy"),  # localisers alone are not exported
+        ("ctdivol_mgy", longer_than_a_patient, 0.07, 10, "cGy, given the DLP", "cGy"),
+        ("scan_length_mm", tenfold and not longer_than_a_patient, 0, 120, "centimetres", "cm"),
+    )
+    for name, among, low, high, looks_like, unit in suspicions:
+        values = column[name][(column[name] > 0) & among]
+        if low <= _median(values) <= high:
+            yield name, values, looks_like, unit
 
-    def doubt(name: str, values: np.ndarray, low: float, high: float, *words: str) -> Iterator[Doubt]:
-        if len(values) and low <= (median := float(np.median(values))) <= high:
-            looks_like, unit, own_unit = words
-            yield Doubt(name, median, looks_like, unit, own_unit, len(np.unique(values)))
 
-    ages = numbers.get("age_years")
-    not_child = True if ages is None else ~(ages < 18)
-    yield from doubt("weight_kg", positive("weight_kg", not_child), 130, 400, "pounds", "lb", "kg")
-    yield from doubt("weight_kg", positive("weight_kg"), 1000, np.inf, "grams", "g", "kg")
-    yield from doubt("height_cm", positive("height_cm", ages is not None and ages >= 18), 50, 85, "inches", "in", "cm")
-    yield from doubt("height_cm", positive("height_cm"), 400, 2500, "millimetres", "mm", "cm")
-    yield from doubt("dlp_mgycm", positive("dlp_mgycm"), 20_000, np.inf, "µGy·cm", "uGycm", "mGycm")
-
-    ctdivol = positive("ctdivol_mgy")
-    yield from doubt("ctdivol_mgy", ctdivol, 1000, np.inf, "µGy", "uGy", "mGy")
-    if len(ctdivol) and ctdivol.max() < 0.3:  # localisers alone are not exported
-        yield from doubt("ctdivol_mgy", ctdivol, 0, 0.07, "Gy", "Gy", "mGy")
-    if len(ctdivol) and "dlp_mgycm" in numbers:
-        both = (numbers["ctdivol_mgy"] > 0) & (numbers["dlp_mgycm"] > 0)
-        length_cm = numbers["dlp_mgycm"][both] / numbers["ctdivol_mgy"][both]
-        stated_cm = numbers.get("scan_length_mm", np.zeros(len(both)))[both] / 10
-        ratio = length_cm[stated_cm > 0] / stated_cm[stated_cm > 0]
-        tenfold = len(ratio) and 7 < np.median(ratio) < 15
-        if len(length_cm) and np.median(length_cm) > (120 if tenfold else 220):  # longer than a patient
-            yield from doubt("ctdivol_mgy", ctdivol, 0.07, 10, "cGy, given the DLP", "cGy", "mGy")
-        elif tenfold:
-            yield from doubt("scan_length_mm", positive("scan_length_mm"), 0, 120, "centimetres", "cm", "mm")
+def _median(values: np.ndarray) -> float:
+    return float(np.median(values)) if len(values) else np.nan

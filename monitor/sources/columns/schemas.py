@@ -14,6 +14,10 @@ class Field:
     names: str = ""  # other headers, best first, separated by commas
     units: Mapping[str, float] = field(default_factory=dict)  # factors to the field's own unit, which comes first
 
+    @property
+    def unit(self) -> str:
+        return next(iter(self.units))
+
 
 @dataclass(frozen=True)
 class Schema:

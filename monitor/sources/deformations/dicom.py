@@ -1,16 +1,24 @@
 """DICOM Deformable Spatial Registration objects (PS3.3 C.20.3)."""
 
 import math
+from pathlib import Path
 
 import numpy as np
-from pydicom import Dataset
+from pydicom import Dataset, dcmread
 from scipy.linalg import polar
 
 from monitor.anatomy.fields import Field, centres_mm, transform
 from monitor.errors import Incomplete, Rejected
 from monitor.sources.columns.identity import digest
 from monitor.sources.deformations.lattice import check_size, lattice_axes, reverse_axes
-from monitor.sources.dicom import text
+from monitor.sources.dicom import reading, text
+
+
+def read_patient(path: Path) -> tuple[str, str]:
+    """The ID and name in a DICOM file, by which a course can be shown and erased."""
+    with reading("DICOM"):
+        dataset = dcmread(path, force=True, specific_tags=["PatientID", "PatientName"])
+        return text(dataset, "PatientID"), text(dataset, "PatientName")
 
 
 def frame_digest(uid: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from monitor.errors import Rejected
 
 MAX_VECTORS = 512 * 512 * 600
-MIN_WIDTH_MM, MAX_WIDTH_MM = 20, 2500
+MIN_WIDTH_MM, MAX_WIDTH_MM = 20, 2500  # from an organ to a whole body
 
 
 def check_size(dimensions: Sequence[int]) -> None:

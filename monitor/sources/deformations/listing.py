@@ -11,29 +11,21 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import pydicom
+from pydicom.tag import Tag
 
 from monitor.anatomy.course import MAX_FRACTIONS
 from monitor.errors import Rejected, UserError
 from monitor.sources.columns.identity import digest
 from monitor.sources.deformations.dicom import frame_digest, frames
 from monitor.sources.deformations.itk import is_itk
-from monitor.sources.dicom import read_whole, reading, text
+from monitor.sources.dicom import read_up_to, read_whole, reading, text
 from monitor.sources.dicom_rt.headers import File, Header, dated, find_files, read_header
 from monitor.sources.files import is_dicom
 
-COLUMNS = [
-    "key",
-    "status",
-    "reason",
-    "course_id",
-    "fraction",
-    "acquired_at",
-    "path",
-    "structures",
-    "patient_id",
-    "stamp",
-]
+COLUMNS = "key status reason course_id fraction acquired_at path structures patient_id stamp"
+LABELLED = re.compile(r"(?<![a-z])(?:fx|frac|fraction)[ _.-]?(\d{1,3})(?!\d)", re.IGNORECASE)
+EXTENSION = re.compile(r"(\.[a-z]+)+$", re.IGNORECASE)
+DIGITS = re.compile(r"([0-9]+)")
 DAY_FOLDER = re.compile(r"20\d\d-?[01]\d-?[0-3]\d")
 UNNUMBERED = "Its name holds no fraction number, though the others do. Rename it, or move it out."
 
@@ -117,9 +109,7 @@ def _survey(files: Iterable[File]) -> tuple[list[FieldFile], list[Header]]:
 def _registration(file: File) -> FieldFile | None:
     found = FieldFile(file)
     with suppress(Rejected), reading("field"):
-        if not is_dicom(file.path):
-            return None
-        if text(pydicom.dcmread(file.path, force=True, specific_tags=["Modality"]), "Modality") != "REG":
+        if not is_dicom(file.path) or text(read_up_to(file.path, Tag("Modality")), "Modality") != "REG":
             return None
         dataset = read_whole(file.path, "field")
         found = FieldFile(file, text(dataset, "PatientID"), (), dated(dataset), "RegistrationSequence" in dataset)
@@ -129,10 +119,8 @@ def _registration(file: File) -> FieldFile | None:
 
 def _first(structure_sets: Sequence[Header]) -> Path | None:
     """Later sets are mostly copies made on the daily images."""
-    first = min(
-        structure_sets, key=lambda header: (header.dated or datetime.max, header.file.modified_ns), default=None
-    )
-    return first.file.path if first else None
+    by_date = sorted(structure_sets, key=lambda header: (header.dated or datetime.max, header.file.modified_ns))
+    return by_date[0].file.path if by_date else None
 
 
 def _rows(
@@ -144,8 +132,8 @@ def _rows(
 ) -> list[dict[str, Any]]:
     rows = []
     for field, number in zip(fields, numbers or [None] * len(fields), strict=True):
-        file, stray = field.file, bool(numbers) and number is None
-        saved_at = datetime.fromtimestamp(file.modified_ns // 10**9, zone)
+        file = field.file
+        stray = bool(numbers) and number is None
         rows.append(
             {
                 "key": digest(file.path),
@@ -153,7 +141,7 @@ def _rows(
                 "reason": UNNUMBERED if stray else "",
                 "course_id": course_id,
                 "fraction": number,
-                "acquired_at": field.dated.replace(tzinfo=zone) if field.dated else saved_at,
+                "acquired_at": field.dated.replace(tzinfo=zone) if field.dated else file.modified,
                 "path": str(file.path),
                 "structures": str(structures or ""),
                 "patient_id": field.patient_id,
@@ -164,13 +152,8 @@ def _rows(
 
 
 def _frame(rows: list[dict[str, Any]], zone: tzinfo) -> pd.DataFrame:
-    frame = pd.DataFrame(rows, columns=COLUMNS).astype({"fraction": float})
+    frame = pd.DataFrame(rows, columns=COLUMNS.split()).astype({"fraction": float})
     return frame.assign(acquired_at=pd.to_datetime(frame["acquired_at"], utc=True).dt.tz_convert(zone))
-
-
-LABELLED = re.compile(r"(?<![a-z])(?:fx|frac|fraction)[ _.-]?(\d{1,3})(?!\d)", re.IGNORECASE)
-EXTENSION = re.compile(r"(\.[a-z]+)+$", re.IGNORECASE)
-DIGITS = re.compile(r"([0-9]+)")
 
 
 def numbers_in(paths: Sequence[Path]) -> list[int | None] | None:

@@ -15,6 +15,7 @@ from monitor.sources.dicom import integer, number, numbers, read_whole, reading,
 MAX_VOXELS = 128_000_000
 MAX_DOSE_GY = 100_000  # brachytherapy doses reach thousands of Gy at a source
 MAX_EXTENT_MM = 5_000
+RESAMPLED_VOXELS = 8e6  # trades the time of resampling against its accuracy
 
 
 def read_dose(path: Path) -> Dose:
@@ -90,7 +91,8 @@ def _resampled(values_gy: np.ndarray, corner_mm: np.ndarray, cosines: np.ndarray
 
     corners_mm = corner_mm + np.array(list(itertools.product(*(steps[[0, -1]] for steps in steps_mm)))) @ cosines
     extent_mm = np.ptp(corners_mm, axis=0)
-    step_mm = max(min(np.abs(np.diff(steps)).min() for steps in steps_mm) / 2, np.cbrt(extent_mm.prod() / 8e6))
+    finest_mm = min(np.abs(np.diff(steps)).min() for steps in steps_mm)
+    step_mm = max(finest_mm / 2, np.cbrt(extent_mm.prod() / RESAMPLED_VOXELS))
     counts = np.clip(extent_mm / step_mm + 1, 2, 500).astype(int)
     z, y, x = map(np.linspace, corners_mm.min(0), corners_mm.max(0), counts)
     interpolate = RegularGridInterpolator(steps_mm, values_gy, bounds_error=False)

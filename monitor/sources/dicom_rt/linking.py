@@ -67,9 +67,8 @@ class PlanFiles:
         if beams := [dose for dose in doses if dose.summation in ("BEAM", "BEAM_SESSION")]:
             if len(beams) > 1 and not all(dose.beams for dose in beams):
                 raise Rejected("The doses are per beam, and do not say which beam each is for. Export the plan's dose.")
-            return _each_once(
-                {dose.beams: dose for dose in beams}, self.plan.beams if self.plan else frozenset(), "beam"
-            )
+            needed = self.plan.beams if self.plan else frozenset()
+            return _each_once({dose.beams: dose for dose in beams}, needed, "beam")
         raise Rejected("The dose covers only part of a beam or of a delivery. Export the plan's dose.")
 
 
@@ -102,9 +101,7 @@ def link(headers: Iterable[Header]) -> list[PlanFiles]:
     """One group for each plan, each dose without a plan, and each structure set without either."""
     # A copy or a re-export has the same UID. Anonymisers reuse UIDs too, but between patients.
     ranked = sorted(headers, key=lambda header: (not header.damage, _age(header)))
-    latest = {
-        (header.kind, header.uid or header.file.path, header.patient_id, header.frames): header for header in ranked
-    }
+    latest = {(h.kind, h.uid or h.file.path, h.patient_id, h.frames): h for h in ranked}
     ordered = sorted(latest.values(), key=lambda header: header.file.path)
     plans, doses, sets = (_Index([h for h in ordered if h.kind == kind]) for kind in ("plan", "dose", "structure set"))
 
@@ -125,12 +122,8 @@ def link(headers: Iterable[Header]) -> list[PlanFiles]:
             if anonymised or not group[0].plans:
                 doses_of[near[0]] = orphans.pop(key)
 
-    groups: list[tuple[Header | None, list[Header]]] = [(plan, doses_of[plan]) for plan in plans.headers]
-    groups += [(None, group) for group in orphans.values()]
-    linked = [
-        PlanFiles(plan, tuple(group), _structure_sets([plan, *group] if plan else group, sets))
-        for plan, group in groups
-    ]
+    linked = [PlanFiles(p, tuple(doses_of[p]), _structure_sets([p, *doses_of[p]], sets)) for p in plans.headers]
+    linked += [PlanFiles(None, tuple(group), _structure_sets(group, sets)) for group in orphans.values()]
     used = {header for files in linked for header in files.structure_sets}
     return linked + [PlanFiles(None, (), (header,)) for header in sets.headers if header not in used]
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 import time
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime, tzinfo
+from datetime import tzinfo
 from pathlib import Path
 from typing import Any
 
@@ -74,9 +74,8 @@ def _is_whole(files: PlanFiles) -> bool:
 def _key(files: PlanFiles, memory: dict[str, Any] | None) -> str:
     plan = files.plan
     # Two sums or trials without a plan file may name the same plan.
-    key = _digest(
-        files.uid, files.headers[0].patient_id, "" if plan or memory is not None else files.headers[0].file.path
-    )
+    place = "" if plan or memory is not None else files.headers[0].file.path
+    key = _digest(files.uid, files.headers[0].patient_id, place)
     if memory is None or not plan or not (plan.approved and plan.patient_id and plan.label):
         return key
     # Some systems give every export a new UID.
@@ -106,9 +105,7 @@ def _row(key: str, headers: tuple[Header, ...], zone: tzinfo) -> dict[str, Any]:
     return {
         "key": key,
         "plan_id": "/".join(filter(None, (first.patient_id, first.label or first.file.path.stem))),
-        "finished_at": dated.replace(tzinfo=zone)
-        if dated
-        else datetime.fromtimestamp(first.file.modified_ns // 10**9, UTC),
+        "finished_at": dated.replace(tzinfo=zone) if dated else first.file.modified,
         "path": str(first.file.path),
         "patient_id": first.patient_id,
         "files": json.dumps([str(header.file.path) for header in headers]),

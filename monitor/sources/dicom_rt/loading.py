@@ -40,14 +40,12 @@ def _course_dose(files: PlanFiles, prescription_gy: float | None) -> tuple[Dose,
     dose = reduce(Dose.plus, (read_dose(header.file.path) for header in headers))
     if not dose.max_gy > 0:
         raise Rejected("The dose is zero everywhere. Calculate it, and export it again.")
-    summation, notes = headers[0].summation, []
+    summation = headers[0].summation
+    notes = []
     if headers[0].dose_type == "EFFECTIVE":
         notes.append("The dose is effective (RBE-weighted), not physical.")
-    if (
-        sum(header.summation == summation and header.dose_type == headers[0].dose_type for header in files.doses)
-        > 1
-        == len(headers)
-    ):
+    alike = [other for other in files.doses if (other.summation, other.dose_type) == (summation, headers[0].dose_type)]
+    if len(headers) == 1 and len(alike) > 1:
         notes.append("The plan has several doses, and the latest was used.")
     if summation in ("PLAN", "MULTI_PLAN"):
         return dose, notes
@@ -72,4 +70,5 @@ def _is_one_fraction(dose: Dose, delivery: Delivery, prescription_gy: float | No
         return False
     if stated_gy is None:
         return dose.max_gy / fractions < LEAST_FRACTION_GY
+    # Well under the prescription as it is, and a believable hot spot once it is multiplied.
     return dose.max_gy < 0.8 * stated_gy and 0.9 <= dose.max_gy * fractions / stated_gy <= 1.7

@@ -7,19 +7,10 @@ from pydicom import Dataset
 
 from monitor.errors import Rejected
 from monitor.plans.intake.delivery import Beam, Delivery, DoseReference, LeafLayer
-from monitor.sources.dicom import (
-    integer,
-    items,
-    number,
-    numbers,
-    parse_numbers,
-    raw,
-    read_whole,
-    reading,
-    text,
-)
+from monitor.sources.dicom import integer, items, number, numbers, parse_numbers, raw, read_whole, reading, text
 
 MAX_LEAF_POSITIONS = 5_000_000
+ARC_SAMPLES = 73  # every 5° of a full turn that is given by its ends alone
 # Patient (z, y, x) from the couch's IEC axes: X to the right seen from its foot, Y to the gantry, Z up.
 PATIENT_AXES = {
     "HFS": ((0, 1, 0), (0, 0, -1), (1, 0, 0)),
@@ -31,6 +22,8 @@ PATIENT_AXES = {
     "FFDL": ((0, -1, 0), (1, 0, 0), (0, 0, -1)),
     "FFDR": ((0, -1, 0), (-1, 0, 0), (0, 0, 1)),
 }
+
+BeamUse = tuple[Dataset, float | None, int | None]  # a beam, with its meterset and fractions in one fraction group
 
 
 def read_delivery(path: Path) -> Delivery:
@@ -53,8 +46,8 @@ def read_delivery(path: Path) -> Delivery:
         )
 
 
-def planned_beams(dataset: Dataset) -> dict[int, list[tuple[Dataset, float | None, int | None]]]:
-    """By number, each treatment beam with its meterset and fractions in each fraction group that uses it."""
+def planned_beams(dataset: Dataset) -> dict[int, list[BeamUse]]:
+    """By number, the uses of each treatment beam."""
     listed = items(dataset, "BeamSequence") + items(dataset, "IonBeamSequence")
     beams = {integer(beam, "BeamNumber"): beam for beam in listed}
     uses = [
@@ -63,7 +56,7 @@ def planned_beams(dataset: Dataset) -> dict[int, list[tuple[Dataset, float | Non
         for use in items(group, "ReferencedBeamSequence")
     ] or [(beam_number, None, None) for beam_number in beams]
     metered = any(meterset for _, meterset, _ in uses)
-    planned: dict[int, list[tuple[Dataset, float | None, int | None]]] = {}
+    planned: dict[int, list[BeamUse]] = {}
     for beam_number, meterset, fractions in uses:
         beam = beams[beam_number]
         # Some systems mark a set-up field only by giving it no MU.
@@ -98,7 +91,8 @@ def _beam(beam: Dataset, meterset: float | None, fractions: int | None, axes: np
     gantry_deg, couch_deg = _carried(points, "GantryAngle"), _carried(points, "PatientSupportAngle")
     turns_deg = _turns_deg(points, gantry_deg)
     if len(points) == 2 and turns_deg[0]:
-        gantry_deg, couch_deg = gantry_deg[0] + np.linspace(0, turns_deg[0], 73), np.full(73, couch_deg[0])
+        gantry_deg = gantry_deg[0] + np.linspace(0, turns_deg[0], ARC_SAMPLES)
+        couch_deg = np.full(ARC_SAMPLES, couch_deg[0])
     gantry, couch = np.radians(gantry_deg), np.radians(couch_deg)
     to_source = np.stack([np.sin(gantry) * np.cos(couch), -np.sin(gantry) * np.sin(couch), np.cos(gantry)], 1)
     jaws_mm, layers = _collimation(beam, points)

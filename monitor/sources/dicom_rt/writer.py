@@ -22,7 +22,8 @@ PATIENT_AND_STUDY = (
 
 def write_dose(path: Path, grid: Grid, dose_gy: np.ndarray, files: PlanFiles) -> None:
     """It names no real plan, so that it can never be taken for that plan's dose."""
-    structure_set, now = files.structure_set(), datetime.now()
+    structure_set = files.structure_set()
+    now = datetime.now()
     with reading("structure set"):
         source = read_whole(structure_set.file.path, "structure set")
         copied = {keyword: text(source, keyword) for keyword in PATIENT_AND_STUDY}
@@ -73,7 +74,7 @@ def _image(grid: Grid, dose_gy: np.ndarray) -> dict[str, object]:
         return [format_number_as_ds(round(float(value), 6)) for value in values]
 
     known_gy = np.maximum(np.nan_to_num(dose_gy), 0)
-    gy_per_count = float(f"{max(known_gy.max(), 1.0) / 65_000:.3e}")
+    gy_per_count = float(f"{max(known_gy.max(), 1.0) / 65_000:.3e}")  # leaves room in 16 bits for its own rounding
     return {
         "ImagePositionPatient": decimals(grid.origin_mm[::-1]),
         "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],

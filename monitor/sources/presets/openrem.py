@@ -14,7 +14,7 @@ from monitor.errors import UserError
 from monitor.sources.batch import Batch, Mark
 from monitor.sources.columns.convert import Reading, convert_records
 from monitor.sources.columns.identity import Tally, digest, newest_only
-from monitor.sources.database import Database, connect
+from monitor.sources.database import connect
 
 TABLE = "remapp_ctirradiationeventdata"
 
@@ -30,6 +30,7 @@ LEFT JOIN remapp_patientstudymoduleattr ps ON ps.general_study_module_attributes
 LEFT JOIN remapp_patientmoduleattr p ON p.general_study_module_attributes_id = g.id
 GROUP BY 1 ORDER BY 1 DESC
 """
+_NO_TABLES = "this database has no OpenREM CT tables, or the login cannot see them. Check the end of url."
 # For a dose screen that has no event UIDs, OpenREM makes up new ones under pydicom's root at each import.
 _MADE_UP = "1.2.826.0.1.3680043.8.498."
 
@@ -38,9 +39,12 @@ def read_openrem(source: Source, mark: Mark, reading: Reading) -> Iterator[Batch
     """The latest import first, so that it counts when an event is stored twice."""
     query = Path(__file__).with_suffix(".sql").read_text("utf-8")
     events: list[dict[str, Any]] = []
-    tally, unfinished = Tally(), set()
+    tally = Tally()
+    unfinished = set()
     with connect(source) as database:
-        sums = _sums(database)
+        if TABLE not in database.tables():
+            raise UserError(_NO_TABLES)
+        sums = {str(row[0]): digest(*row[1:]) for row in database.rows(_SUMS)}
         for block in (block for block in sums if mark.get(block) != sums[block]):
             rows = database.rows(query, {"first": int(block), "beyond": int(block) + _BLOCK_STUDIES})
             stored = [row._asdict() for row in rows]
@@ -52,12 +56,6 @@ def read_openrem(source: Source, mark: Mark, reading: Reading) -> Iterator[Batch
                 events = []
     note = f"{len(unfinished):,} studies are not fully imported into OpenREM, and will be read when they are."
     yield Batch(newest_only(convert_records(events, reading), tally), sums, (note,) if unfinished else ())
-
-
-def _sums(database: Database) -> Mark:
-    if TABLE not in database.tables():
-        raise UserError("this database has no OpenREM CT tables, or the login cannot see them. Check the end of url.")
-    return {str(row[0]): digest(*row[1:]) for row in database.rows(_SUMS)}
 
 
 def _keyed(events: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -17,13 +17,13 @@ import pyarrow as pa
 from pyarrow import csv
 
 from monitor.errors import Rejected
-from monitor.sources.columns.cells import Cells, as_text
+from monitor.sources.columns.cells import BROKEN, Cells, as_text
 from monitor.sources.columns.mapping import setting
 from monitor.sources.tables import limits
 
 _SEPARATORS = ",;\t|"
 _TOP = re.compile(rb"(?:[^\r\n]*[\r\n]*){0,500}")  # lines enough for the first rows, whose cells may hold several
-_TOP_BYTES = 2_000_000
+_BLOCK_BYTES = 2_000_000  # the longest row, and the part in which the header is looked for
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 _IN_QUOTES = rb'[^"]*(?:""[^"]*)*'
 _UNCLOSED = "the row has a quote that is never closed"
@@ -35,17 +35,17 @@ class Delimited:
     """A file as split by one separator. Empty lines are no rows."""
 
     def __init__(self, data: bytes, separator: str) -> None:
-        self._data, self._separator = data, separator.encode()
+        self._data = data
+        self._delimiter, self._separator = separator, separator.encode()
         self._opening_quote = rb'(?<![^%b\r\n]) *"' % self._separator
         self.usual_mark = "." if separator == "," else None
         rows: dict[int, list[str]] = {}
-        for numbers, table in self._by_length(_TOP.findall(data, 0, _TOP_BYTES)[0], 1, [], 0).values():
+        for numbers, table in self._by_length(_TOP.findall(data, 0, _BLOCK_BYTES)[0], 1, [], 0).values():
             columns = [column[: limits.HEADER_WITHIN_ROWS].to_pylist() for column in table.columns]
             rows.update(zip(numbers, map(list, zip(*columns, strict=True)), strict=False))
         self.top = [rows[number] for number in sorted(rows)[: limits.HEADER_WITHIN_ROWS]]
 
-    def body(self, header_row: int, width: int, positions: Sequence[int]) -> tuple[Cells, pd.Series]:
-        """The cells below the header, and why any row is broken."""
+    def body(self, header_row: int, width: int, positions: Sequence[int]) -> Cells:
         usual_length = mode([width, *map(len, self.top[header_row + 1 :])])
         groups = self._by_length(self._close_quotes(width), usual_length, positions, width)
         last_row = sum(len(numbers) for numbers, _ in groups.values()) - 1
@@ -61,7 +61,7 @@ class Delimited:
         columns = pa.concat_tables(table.select(range(len(positions))) for _, table in groups.values()).columns
         del groups, table  # so that each column is freed once it is converted
         cells = {position: _compact(columns.pop(0)).iloc[rows].reset_index(drop=True) for position in positions}
-        return cells, reasons[header_row + 1 :].reset_index(drop=True)
+        return cells | {BROKEN: reasons[header_row + 1 :].reset_index(drop=True)}
 
     def _by_length(self, data: bytes, usual: int, positions: Sequence[int], width: int) -> Groups:
         """Arrow reads rows of one length at a time. Besides `positions`, any cells beyond `width` are kept."""
@@ -73,22 +73,19 @@ class Delimited:
             others[row.actual_columns][row.number - 1] = row.text
             return "skip"
 
+        split = csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=True, invalid_row_handler=set_aside)
+
         def parse(text: bytes, length: int) -> pa.Table:
             limits.refuse_beyond(length, limits.MAX_COLUMNS, "columns")
             wanted = [str(position) for position in (*positions, *range(width, length))]
+            names = [str(position) for position in range(length)]
+            read = csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=False)
+            types = dict.fromkeys(wanted, _TEXT)
+            convert = csv.ConvertOptions(include_columns=wanted, include_missing_columns=True, column_types=types)
             try:
-                return csv.read_csv(
-                    pa.BufferReader(text),
-                    csv.ReadOptions(use_threads=False, column_names=list(map(str, range(length)))),
-                    csv.ParseOptions(
-                        delimiter=self._separator.decode(), newlines_in_values=True, invalid_row_handler=set_aside
-                    ),
-                    csv.ConvertOptions(
-                        include_columns=wanted, include_missing_columns=True, column_types=dict.fromkeys(wanted, _TEXT)
-                    ),
-                )
+                return csv.read_csv(pa.BufferReader(text), read, split, convert)
             except pa.ArrowInvalid:
-                raise Rejected("a row is longer than 1 MB, so the file is damaged or holds no table.") from None
+                raise Rejected("a row is longer than 2 MB, so the file is damaged or holds no table.") from None
 
         table = parse(data, usual)
         aside = [number for rows in others.values() for number in rows]
@@ -110,6 +107,7 @@ class Delimited:
             if not opened or first in (closing_line, len(lines) - 1):
                 continue
             row = b"".join(lines[first : last + 1])
+            # A cell with a line break and a row's worth of separators is believed only if all else is in order.
             whole = len(odd) % 2 == 0 and b"".join(row.split(b'"')[::2]).count(self._separator) == width - 1
             closed = closed_cell.match(row, opened.start())
             if closed and (whole or closed[1].count(self._separator) < width - 1):
@@ -133,7 +131,7 @@ def open_delimited(path: Path, encoding: str | None) -> list[Delimited]:
     data = _utf8(path, encoding)
     limits.refuse_beyond(max(data.count(b"\n"), data.count(b"\r")) - 1, limits.MAX_ROWS, "rows")
     declared = re.match(rb'"?sep=([,;\t|])', data)
-    present = [separator for separator in _SEPARATORS if separator.encode() in data[:_TOP_BYTES]]
+    present = [separator for separator in _SEPARATORS if separator.encode() in data[:_BLOCK_BYTES]]
     return [Delimited(data, separator) for separator in ([declared[1].decode()] if declared else present)]
 
 
@@ -142,10 +140,10 @@ def _utf8(path: Path, encoding: str | None) -> bytes:
     try:
         if path.suffix.lower() == ".gz":
             with gzip.open(path) as stream:
-                whole = io.BytesIO()
-                while part := stream.read(1 << 22):
-                    limits.refuse_beyond(whole.tell() + whole.write(part), limits.MAX_TEXT_BYTES, "bytes")
-            data = whole.getvalue()
+                inflated = io.BytesIO()
+                while inflated.write(stream.read(_BLOCK_BYTES)):
+                    limits.refuse_beyond(inflated.tell(), limits.MAX_TEXT_BYTES, "bytes")
+            data = inflated.getvalue()
         else:
             data = path.read_bytes()
     except (gzip.BadGzipFile, EOFError, zlib.error):

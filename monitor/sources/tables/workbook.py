@@ -12,7 +12,7 @@ import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from monitor.errors import Rejected
-from monitor.sources.columns.cells import Cells, cell_text, column_of
+from monitor.sources.columns.cells import BROKEN, Cells, cell_text, column_of
 from monitor.sources.columns.mapping import Unsettled
 from monitor.sources.tables import limits
 
@@ -28,10 +28,11 @@ class Sheet:
             rows = self._sheet.to_python(nrows=limits.HEADER_WITHIN_ROWS)
         self.top = [[cell_text(cell) for cell in row] for row in rows]
 
-    def body(self, header_row: int, width: int, positions: Sequence[int]) -> tuple[Cells, pd.Series | None]:
+    def body(self, header_row: int, width: int, positions: Sequence[int]) -> Cells:
         with _damage_as_rejection():
             rows = self._sheet.to_python()[header_row + 1 :]
-        return {at: column_of([None if row[at] == "" else row[at] for row in rows]) for at in positions}, None
+        cells = {at: column_of([None if row[at] == "" else row[at] for row in rows]) for at in positions}
+        return cells | {BROKEN: pd.Series("", range(len(rows)), dtype=str)}
 
 
 def open_workbook(path: Path, wanted: str | None) -> list[Sheet]:
