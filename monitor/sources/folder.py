@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 # These two bound the memory that a back-fill takes.
 _EVENTS_AT_ONCE = 20_000
 _FILES_AT_ONCE = 8_000
-# Workers start at 16 jobs, which is about 1,000 files: reading those takes twice as long as starting a worker.
+# Workers start at 16 jobs, or about 1,000 files. Reading those takes 2.5 s, and starting a worker 0.7 s.
 _FILES_IN_A_JOB = 64
 
 

@@ -41,6 +41,10 @@ def write_itk(path, directions=DIRECTIONS[0], scale=1.0, offset=0.0):
 
 def write_dicom(path, directions=DIRECTIONS[0], edit=lambda dataset, item, grid: None, **matrices):
     dataset = registration(Field(np.eye(4), np.zeros((2, 2, 2, 3))), "P1", "1.2.3", date(2026, 3, 2))
+    for part in (dataset.file_meta, dataset):
+        for element in part.iterall():
+            if element.keyword.endswith(("InstanceUID", "SourceFrameOfReferenceUID")):
+                element.value = "1.2.5"  # a generated UID varies in length, which would move the seeded damage
     item = dataset.DeformableRegistrationSequence[0]
     grid = item.DeformableRegistrationGridSequence[0]
     grid.ImagePositionPatient, grid.GridResolution, grid.GridDimensions = list(ORIGIN), list(SPACING), list(SIZE)

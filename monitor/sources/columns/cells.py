@@ -27,7 +27,9 @@ _FORMULA_GUARD = re.compile(r"^=\"(.*)\"$|^'(?=[=+\-@\d])(.*)$")
 def column_of(values: Sequence[Any]) -> pd.Series:
     """A driver's or a workbook's values: typed where they agree, and as they came where they do not."""
     first = next((value for value in values if value is not None), None)
-    if isinstance(first, str | int | float | None):
+    if first is None:
+        return pd.Series(np.full(len(values), np.nan))
+    if isinstance(first, str | int | float):
         try:
             array = pa.array(values)
             if not pa.types.is_binary(array.type):
