@@ -1,3 +1,4 @@
+import os
 import tracemalloc
 from datetime import UTC
 
@@ -8,7 +9,8 @@ import pytest
 from monitor.errors import Rejected
 from monitor.kinds.plans.importing import import_plan
 from monitor.rulepacks import RulePacks
-from monitor.sources.dicom_rt import files, list_plans
+from monitor.sources import dicom
+from monitor.sources.dicom_rt import list_plans
 from tests.rt_files import box, write_case, write_dose, write_structures
 
 PACKS = RulePacks.load()
@@ -63,7 +65,7 @@ def test_a_deflated_file_is_read_up_to_the_size_limit(tmp_path, monkeypatch):
     dataset.add_new(0x7FE10010, "OB", bytes(2 << 20))
     dataset.save_as(path)
     assert import_plan({"path": tmp_path}, PACKS).record.prescription_gy == 50
-    monkeypatch.setattr(files, "MAX_FILE_MB", 1)
+    monkeypatch.setattr(dicom, "MAX_FILE_MB", 1)
     assert "limit of 1 MB" in reason(tmp_path)
 
 
@@ -85,11 +87,13 @@ def mutated(data, rng):
 @pytest.mark.parametrize("kind", ["RS", "RD", "RP"])
 def test_seeded_mutations_give_a_result_or_a_reason_without_identifiers(tmp_path, kind):
     path = write_case(tmp_path, "Zebedee") / f"{kind}.Zebedee.dcm"
+    write_structures(tmp_path / "RS.Zebedee.dcm", {"PTV": box(4), "Rectum": box(3, y=9)}, patient="Zebedee")
     original, rng, reasons = path.read_bytes(), np.random.default_rng(len(path.read_bytes())), []
     import_plan({"path": tmp_path}, PACKS)
     tracemalloc.start()
-    for _ in range(30):
+    for second in range(30):
         path.write_bytes(mutated(original, rng))
+        os.utime(path, (second, second))  # headers are cached by their files' times
         for row in list_plans([tmp_path], approved_only=False, zone=UTC).to_dict("records"):
             try:
                 record = import_plan(row, PACKS).record
