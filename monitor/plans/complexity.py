@@ -7,8 +7,8 @@ import numpy as np
 
 from monitor.plans.intake.delivery import Beam, Delivery
 
-SAS_MM = (2, 5, 10, 20)
-SMALL_ISLAND_MM2 = 100.0
+SAS_MM = (2, 5, 10, 20)  # the lung paper's small aperture scores
+SMALL_ISLAND_MM2 = 100.0  # its "below 1cc", read as 1 cm²
 CLOSED_MM = 1e-3
 APERTURE_METRICS = (*(f"SAS{mm}" for mm in SAS_MM), "Islands/CP", "SmallIslands", "MCS")
 METRICS = ("MU/Gy", "MU/degree", *APERTURE_METRICS)
@@ -31,7 +31,7 @@ class Apertures:
 
     @property
     def open(self) -> np.ndarray:
-        return (self.right_mm - self.left_mm > CLOSED_MM) & (self.width_mm > 1e-3)
+        return (self.right_mm - self.left_mm > CLOSED_MM) & (self.width_mm > CLOSED_MM)
 
     @property
     def area_mm2(self) -> np.ndarray:
@@ -45,20 +45,17 @@ def measure_complexity(delivery: Delivery, prescription_gy: float | None) -> Com
     course_mu = np.array([(beam.mu or 0.0) * (beam.fractions or 1) for beam in beams])
     values: dict[str, float] = {}
     reasons: dict[str, str] = {}
-    if prescription_gy and all(beam.fractions for beam in beams):
-        values["MU/Gy"] = float(course_mu.sum()) / prescription_gy
+    if not prescription_gy:
+        reasons["MU/Gy"] = "the plan states no single prescription"
+    elif not all(beam.fractions for beam in beams):
+        reasons["MU/Gy"] = "the plan gives no fractions"
     else:
-        reasons["MU/Gy"] = (
-            "the plan states no single prescription" if not prescription_gy else "the plan gives no fractions"
-        )
-    if arcs := [beam for beam in beams if beam.arc_deg > 1]:
+        values["MU/Gy"] = float(course_mu.sum()) / prescription_gy
+    if arcs := [beam for beam in beams if beam.is_arc]:
         values["MU/degree"] = sum(arc.mu or 0.0 for arc in arcs) / sum(arc.arc_deg for arc in arcs)
     else:
         reasons["MU/degree"] = "the plan has no arcs"
-    shaped = [
-        (beam, mu) for beam, mu in zip(beams, course_mu, strict=True) if beam.radiation == "PHOTON" and beam.layers
-    ]
-    tables = [table * [mu, *[1] * (table.shape[1] - 1)] for beam, mu in shaped if len(table := _control_points(beam))]
+    tables = [table for table in map(_control_points, beams, course_mu) if len(table)]
     if tables:
         weight, *scores, islands, small, mcs = np.concatenate(tables).T
         means = [*(np.average(score, weights=weight) for score in scores), islands.mean(), small.sum() / islands.sum()]
@@ -80,12 +77,10 @@ def _why_not(beams: Sequence[Beam]) -> str:
     return ""
 
 
-def apertures(beam: Beam) -> Apertures:
+def _apertures(beam: Beam) -> Apertures:
     """Two staggered layers make strips of half a leaf, each open only where both layers are."""
-    low_mm, high_mm = (
-        max(layer.boundaries_mm[0] for layer in beam.layers),
-        min(layer.boundaries_mm[-1] for layer in beam.layers),
-    )
+    low_mm = max(layer.boundaries_mm[0] for layer in beam.layers)
+    high_mm = min(layer.boundaries_mm[-1] for layer in beam.layers)
     edges_mm = np.unique(np.concatenate([layer.boundaries_mm for layer in beam.layers]).clip(low_mm, high_mm))
     middles_mm = (edges_mm[:-1] + edges_mm[1:]) / 2
     banks_mm = np.stack(
@@ -102,26 +97,27 @@ def apertures(beam: Beam) -> Apertures:
     )
 
 
-def _control_points(beam: Beam) -> np.ndarray:
-    """A row for each open control point with MU: its share of them, each SAS, islands, small islands and MCS."""
+def _control_points(beam: Beam, course_mu: float) -> np.ndarray:
+    """A row for each open MLC control point with MU: those MU, each SAS, islands, small islands and MCS."""
+    if beam.radiation != "PHOTON" or not beam.layers:
+        return np.empty((0, 0))
     steps = np.maximum(np.diff(beam.weights, prepend=beam.weights[0], append=beam.weights[-1]), 0)
     weight = (steps[:-1] + steps[1:]) / 2
-    shapes = apertures(beam)
+    shapes = _apertures(beam)
     used = (weight > 0) & shapes.open.any(axis=1)
     if not used.any():
         return np.empty((0, 0))
     shapes = Apertures(shapes.left_mm[used], shapes.right_mm[used], shapes.width_mm[used], shapes.leaf_gap_mm[used])
     scores = [(shapes.open & (shapes.leaf_gap_mm < mm)).sum(axis=1) / shapes.open.sum(axis=1) for mm in SAS_MM]
-    return np.column_stack([weight[used], *scores, *_islands(shapes), _modulation(shapes)])
+    return np.column_stack([weight[used] * course_mu, *scores, *_islands(shapes), _modulation(shapes)])
 
 
 def _islands(shapes: Apertures) -> tuple[np.ndarray, np.ndarray]:
     """How many separate openings each control point has, and how many of them are small."""
     left, right, is_open = shapes.left_mm, shapes.right_mm, shapes.open
-    first = is_open.copy()
-    first[:, 1:] &= ~(
-        is_open[:, :-1] & (np.minimum(right[:, 1:], right[:, :-1]) > np.maximum(left[:, 1:], left[:, :-1]))
-    )
+    overlaps = np.minimum(right[:, 1:], right[:, :-1]) > np.maximum(left[:, 1:], left[:, :-1])
+    first = is_open.copy()  # the first strip of each island
+    first[:, 1:] &= ~(is_open[:, :-1] & overlaps)
     area_mm2 = np.add.reduceat(shapes.area_mm2.ravel(), np.flatnonzero(first))
     small = np.bincount(np.nonzero(first)[0], area_mm2.round(6) < SMALL_ISLAND_MM2, len(first))
     return first.sum(axis=1), small

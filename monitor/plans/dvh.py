@@ -8,8 +8,8 @@ from monitor.geometry.dose import Dose
 from monitor.geometry.scanlines import Region, centres_inside, fill
 from monitor.plans.records import Dvh
 
-STORED_BINS = 2_000
-FINE_BINS = 20_000
+STORED_BINS = 2_000  # at most: about 0.05 Gy each, which keeps a record small
+FINE_BINS = 20_000  # for DVHs that are printed and not kept
 
 
 def dvh_of_region(region: Region, dose: Dose, bins: int = STORED_BINS) -> Dvh:
@@ -41,6 +41,7 @@ def dvh_of_samples(doses_gy: np.ndarray, voxel_cc: float, bins: int = STORED_BIN
     if not known_gy.size:
         return dvh_without_dose(doses_gy.size * voxel_cc)
     bin_gy = _bin_gy(known_gy.max(), bins)
+    # The nudge puts a dose on a bin's edge into that bin, despite rounding.
     counts = np.append(np.bincount((known_gy / bin_gy + 0.002).astype(np.intp)), 0)
     return Dvh(
         volume_cc=doses_gy.size * voxel_cc,
@@ -69,6 +70,7 @@ def _extremes_gy(region: Region, dose: Dose) -> tuple[float, float]:
     start, stop = centres_inside(region, *dose.axes_mm)
     if not len(start):
         return math.inf, -math.inf
-    edges, values = np.stack([start, stop], 1).ravel()[:-1], dose.gy.ravel()[: stop[-1]]
+    edges = np.stack([start, stop], 1).ravel()[:-1]
+    values = dose.gy.ravel()[: stop[-1]]
     least, most = (ufunc.reduceat(values, edges)[::2] for ufunc in (np.minimum, np.maximum))
     return float(np.fmin.reduce(least, initial=math.inf)), float(np.fmax.reduce(most, initial=-math.inf))

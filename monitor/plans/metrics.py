@@ -24,11 +24,8 @@ KINDS = {
     "V": (DOSE_UNITS, VOLUME_UNITS),
     "CV": (DOSE_UNITS, VOLUME_UNITS),
 }
-SPELLINGS = {word.lower(): word for word in (*KINDS, *DOSE_UNITS, *VOLUME_UNITS)} | {
-    "dmean": "Mean",
-    "dmin": "Min",
-    "dmax": "Max",
-}
+SPELLINGS = {word.lower(): word for word in (*KINDS, *DOSE_UNITS, *VOLUME_UNITS)}
+SPELLINGS |= {"dmean": "Mean", "dmin": "Min", "dmax": "Max"}
 NOTATION = re.compile(r"([a-z]+)(?:(\d{1,6}(?:\.\d{1,6})?|\.\d{1,6})([a-z%]+))?(?:\[([a-z%]+)\])?")
 
 
@@ -54,7 +51,8 @@ def parse_metric(text: str) -> Metric:
     if match and SPELLINGS.get(match[1]) in KINDS:
         kind = SPELLINGS[match[1]]
         takes, gives = KINDS[kind]
-        amount, amount_unit = float(match[2] or 0), SPELLINGS.get(match[3], "")
+        amount = float(match[2] or 0)
+        amount_unit = SPELLINGS.get(match[3], "")
         unit = SPELLINGS.get(match[4], "") if match[4] else gives[0]
         over_100 = kind in ("D", "DC") and amount_unit == "%" and amount > 100
         if unit in gives and (amount_unit in takes if takes else not match[2]) and not over_100:

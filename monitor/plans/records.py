@@ -9,8 +9,9 @@ import numpy as np
 from monitor.geometry.grid import Grid
 
 BODY = "Body"
-TARGET_PREFIXES = ("PTV", "CTV", "ITV", "GTV")
-DTH_EDGES_MM = np.arange(-30.0, 151.0, 2.0)
+TARGET_KINDS = ("PTV", "CTV", "ITV", "GTV")
+CONVENTIONAL_GY = 2.5  # the most in one fraction; more is hypofractionated
+DTH_EDGES_MM = np.arange(-30.0, 151.0, 2.0)  # of the distance-to-target histogram; negative is inside
 WHOLLY_COVERED = 0.99  # a DVH with this share inside the dose grid stands for the whole structure
 
 

@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 
 from monitor.plans.profiles import top_dose_gy
-from monitor.plans.records import PlanCase, PlanRecord
+from monitor.plans.records import CONVENTIONAL_GY, PlanCase, PlanRecord
 
-RADICAL_GY = 45.0
-HYPOFRACTION_GY = 2.5
-STEREOTACTIC_GY = 5.0
+RADICAL_GY = 45.0  # parts curative courses from palliative ones
+STEREOTACTIC_GY = 5.0  # in one fraction
 
 
 def why_no_stream(record: PlanRecord) -> str:
@@ -26,7 +25,7 @@ def prescription_band(record: PlanRecord) -> str:
     if fraction_gy > STEREOTACTIC_GY:
         return f"over {STEREOTACTIC_GY:g} Gy a fraction"
     band = f"{RADICAL_GY:g} Gy or more" if total_gy >= RADICAL_GY else f"under {RADICAL_GY:g} Gy"
-    return f"{band}, hypofractionated" if fraction_gy > HYPOFRACTION_GY else band
+    return f"{band}, hypofractionated" if fraction_gy > CONVENTIONAL_GY else band
 
 
 def stream_of(record: PlanRecord) -> str:

@@ -67,6 +67,10 @@ class Scored:
         return self.expectation.verdicts if self.expectation else {}
 
     @property
+    def unusual(self) -> bool:
+        return bool(self.expectation and self.expectation.unusual)
+
+    @property
     def beams_assumed(self) -> bool:
         return bool(self.expectation and self.expectation.method == "network" and not self.plan.record.beam_directions)
 
@@ -87,8 +91,9 @@ class PlanCheck(Check[Scored, Iterable[Breach], Scored]):
         yield f"{named} (and {len(breaches) - MOST_NAMED} more)" if breaches[MOST_NAMED:] else named
 
     def charts(self, failure: Scored) -> Iterator[Chart]:
-        """The DVH of each structure that is named, and that no earlier check has flagged."""
-        dvhs, expectation = failure.plan.record.dvhs, failure.expectation
+        """The DVH of each structure that is named, unless an earlier check failed it too."""
+        dvhs = failure.plan.record.dvhs
+        expectation = failure.expectation
         expected = expectation.organs | expectation.targets if expectation and not expectation.unusual else {}
         earlier = failure.failed[: failure.failed.index(self)]
         shown = {breach.structure for check in earlier for breach in failure.breaches[check]}

@@ -18,7 +18,7 @@ from monitor.rulepacks import RulePacks
 
 FOLDER = "plans/constraints"
 EVERY_TARGET, TOP_TARGET = "targets", "top target"
-TARGET_NAME = re.compile(r"(PTV|CTV|ITV|GTV)_(High|Mid\d*|Low)")
+TARGET_NAME = re.compile(rf"{EVERY_TARGET}|{TOP_TARGET}|(PTV|CTV|ITV|GTV)_(High|Mid\d*|Low)")
 OneOrMore = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
@@ -42,7 +42,7 @@ class Constraint(Settings):
 
     @property
     def on_target(self) -> bool:
-        return self.structure[0] in (EVERY_TARGET, TOP_TARGET) or bool(TARGET_NAME.fullmatch(self.structure[0]))
+        return bool(TARGET_NAME.fullmatch(self.structure[0]))
 
     @property
     def is_coverage(self) -> bool:
@@ -97,16 +97,18 @@ class Checked:
     @property
     def severity(self) -> float:
         """1 at the limit, and 2 when a tenth past it."""
-        scale = max(self.limit, 20.0 if parse_metric(self.metric).unit == "%" else 5.0)
+        least = 20.0 if parse_metric(self.metric).unit == "%" else 5.0  # so that a low limit inflates nothing
+        scale = max(self.limit, least)
         return 1 + 10 * (self.value - self.limit) * (1 if self.at_most else -1) / scale
 
     @property
     def text(self) -> str:
         unit = parse_metric(self.metric).unit
         unit = unit if unit == "%" else f" {unit}"
-        value = f"{self.value:.{2 if abs(self.value - self.limit) < 0.05 else 1}f}{unit}"
-        bound = f"{'goal' if self.goal else 'limit'} {self.limit:g}" if self.at_most else f"at least {self.limit:g}"
-        return f"{self.structure} {self.metric.partition('[')[0]} {value}, {bound}{unit}"
+        decimals = 2 if abs(self.value - self.limit) < 0.05 else 1
+        upper = "goal" if self.goal else "limit"
+        bound = f"{upper if self.at_most else 'at least'} {self.limit:g}{unit}"
+        return f"{self.structure} {self.metric.partition('[')[0]} {self.value:.{decimals}f}{unit}, {bound}"
 
 
 @dataclass(frozen=True)
@@ -134,11 +136,7 @@ def constraint_packs(packs: RulePacks) -> list[ConstraintPack]:
             raise UserError(f'rules/{name}: the site "{unknown[0]}" is not in rules/plans/sites.toml. Add it there.')
         for structure in {structure for rule in pack.constraints for structure in rule.structure}:
             meant = standard.get(spelling(structure))
-            if (
-                meant != structure
-                and structure not in (EVERY_TARGET, TOP_TARGET)
-                and not TARGET_NAME.fullmatch(structure)
-            ):
+            if meant != structure and not TARGET_NAME.fullmatch(structure):
                 mend = f'Write "{meant}".' if meant else "Use a name from rules/plans/names.toml, or add it there."
                 raise UserError(f'rules/{name}: "{structure}" is not a TG-263 name. {mend}')
     return list(found.values())
@@ -194,13 +192,13 @@ def _subjects(rule: Constraint, record: PlanRecord) -> Iterator[tuple[str, float
 
 
 def _check(rule: Constraint, pack: ConstraintPack, structure: str, dvh: Dvh, dose_gy: float | None) -> Checked | None:
-    metric, value = parse_metric(rule.metric), evaluate(dvh, rule.metric, dose_gy)
+    metric = parse_metric(rule.metric)
+    value = evaluate(dvh, rule.metric, dose_gy)
     limit = rule.at_least if rule.at_most is None else rule.at_most
     if limit is None or math.isnan(value):
         return None
-    check = Checked(
-        structure, rule.metric, value, limit, rule.at_most is not None, rule.goal, rule.is_coverage, pack.title
-    )
+    at_most = rule.at_most is not None
+    check = Checked(structure, rule.metric, value, limit, at_most, rule.goal, rule.is_coverage, pack.title)
     if dvh.covered >= WHOLLY_COVERED or metric.kind in ("Volume", "Covered"):
         return check
     # Part of the structure has an unknown dose, which can only add to a hot spot or to a volume in cc.

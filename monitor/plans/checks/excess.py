@@ -81,7 +81,8 @@ class ExcessCheck(PlanCheck):
         return f"{advice} {ASSUMED_BEAMS}" if failure.beams_assumed else advice
 
     def charts(self, failure: Scored) -> Iterator[Chart]:
-        record, expectation = failure.plan.record, failure.expectation
+        record = failure.plan.record
+        expectation = failure.expectation
         assert expectation and failure.model
         for number, excess in enumerate(self._worst_by_organ(failure)[:MOST_NAMED]):
             yield dvh_chart(excess.organ, record.dvhs[excess.organ], excess.doses)

@@ -39,7 +39,8 @@ def score(
 
 def _with_expectation(evidence: Scored, stream_plans: int) -> Scored:
     """Or with the reason why there is none."""
-    plan, model = evidence.plan, evidence.model
+    plan = evidence.plan
+    model = evidence.model
     if not evidence.stream:
         return replace(evidence, reason=why_no_stream(plan.record))
     if model is None:
@@ -47,12 +48,12 @@ def _with_expectation(evidence: Scored, stream_plans: int) -> Scored:
             return replace(evidence, reason=f"its stream has under {evidence.settings.min_plans} plans")
         return replace(evidence, reason="its stream has no model yet")
     try:
-        modelled = replace(evidence, expectation=model.expect(plan), lung_room=model.lung_room(plan))
+        expectation = model.expect(plan)
+        lung_room = model.lung_room(plan)
     except Exception as error:  # one odd plan must not stop the others, and its reason is counted in every report
         return replace(evidence, reason=f"the model could not score it: {safe_message(error)}")
-    assert modelled.expectation
-    if any(organ.planned_gy[MEAN] >= 0 or not plan.record.dvhs for organ in modelled.expectation.organs.values()):
-        return modelled
+    if any(organ.planned_gy[MEAN] >= 0 or not plan.record.dvhs for organ in expectation.organs.values()):
+        return replace(evidence, expectation=expectation, lung_room=lung_room)
     return replace(evidence, reason="none of the organs that its stream's model knows is drawn inside the dose grid")
 
 

@@ -8,13 +8,14 @@ from monitor.plans.profiles import top_dose_gy
 from monitor.plans.records import DTH_EDGES_MM, PlanRecord
 from monitor.stats.contrast import Contrast, contrast
 
-LEAST_SD = 0.01
+LEAST_SD = 0.01  # of log dose, so that near-identical plans still give an interval
 LEAST_SHARE = 0.01  # of the prescription, so that an organ out of the beam has a logarithm
 
 
 def _row(record: PlanRecord, organ: str) -> list[float]:
     """Log dose, and then how much of the organ lies near the targets."""
     geometry = record.organs[organ]
+    # The shares within 15, 0 and 40 mm. The 0.1 gives a distant organ a logarithm.
     near = np.log(np.interp([15, 0, 40], DTH_EDGES_MM, geometry.union.dth) + 0.1)
     near_highest = np.log(np.interp(15, DTH_EDGES_MM, geometry.highest.dth) + 0.1)
     share = max(record.dvhs[organ].mean_gy / top_dose_gy(record), LEAST_SHARE)

@@ -12,9 +12,10 @@ from monitor.plans.model.stream_model import PlanModel
 from monitor.plans.profiles import LEAST_DIVISOR_GY
 from monitor.stats.control_charts import Cusum, cusum, widened_allowance
 
-KEPT_POINTS = 200
-LEAST_REFERENCE = 20
-MIN_SHIFT_GY = 1.0  # in the organ that moved most
+KEPT_POINTS = 200  # as many as a model's default window
+LEAST_REFERENCE = 20  # plans wanted for a baseline; a quarter of them will do
+LEAST_SD = 0.5  # so that a reference of near-identical plans does not make every later one a drift
+MIN_SHIFT_GY = 1.0  # in the organ that moved most; less is not worth a review
 
 
 @dataclass(frozen=True)
@@ -60,13 +61,14 @@ def pin(model: PlanModel, is_history: Callable[[Point], bool]) -> StreamChart | 
     if len(reference) < LEAST_REFERENCE // 4:
         return None
     z = np.array([point.z for point in reference])
-    centre, network = float(np.median(z)), model.predictor.network
-    spread = np.minimum(abs(z - centre), 4 * np.median(abs(z - centre)))
+    centre = float(np.median(z))
+    deviations = np.minimum(abs(z - centre), 4 * np.median(abs(z - centre)))  # capped, against outliers
+    network = model.predictor.network
     return StreamChart(
         replace(model.predictor, network=network and network.thinned(), on_voxels=None),
         model.digest,
         centre,
-        max(float(spread.mean() * np.sqrt(np.pi / 2)), 0.5),
+        max(float(deviations.mean() * np.sqrt(np.pi / 2)), LEAST_SD),  # a normal's SD, from its mean deviation
         _medians_gy([p.excess_gy for p in reference]),
         len(reference),
         (*reference, *(replace(point, live=True) for point in ordered[count:])),
@@ -78,15 +80,16 @@ def extend(chart: StreamChart, points: Sequence[Point], scored: set[int], news_s
     was_live = {point.case: point.live for point in chart.points}
     new = [replace(p, live=was_live.get(p.case, news_since is None or p.at >= news_since)) for p in points]
     kept = [point for point in chart.points if point.case not in scored]
-    return replace(chart, points=tuple(sorted(kept[-KEPT_POINTS:] + new if new else kept, key=lambda point: point.at)))
+    kept = kept[-KEPT_POINTS:] if new else kept
+    return replace(chart, points=tuple(sorted(kept + new, key=lambda point: point.at)))
 
 
-def cause_of(stream: str, era: int) -> str:
-    return f"drift:{stream}:{era}"
+def cause_of(stream: str, number: int) -> str:
+    return f"drift:{stream}:{number}"
 
 
 def find_drifts(chart: StreamChart) -> tuple[StreamChart, list[Drift]]:
-    """The chart's drifts. One whose sum has come back to zero has ended, and a new era begins."""
+    """The chart's drifts. One whose sum has come back to zero has ended, and the next has another cause."""
     drifts: list[Drift] = []
     while True:
         live, sums = chart.sums()
@@ -94,9 +97,10 @@ def find_drifts(chart: StreamChart) -> tuple[StreamChart, list[Drift]]:
         if alarm is None:
             return chart, drifts
         upward = sums.high[alarm] > sums.low[alarm]
-        at_rest = np.flatnonzero((sums.high if upward else sums.low)[alarm:] <= 0)
+        alarmed = sums.high if upward else sums.low
+        at_rest = np.flatnonzero(alarmed[alarm:] <= 0)
         stop = alarm + int(at_rest[0]) if len(at_rest) else len(live)
-        peak = int((sums.high if upward else sums.low)[:stop].argmax())
+        peak = int(alarmed[:stop].argmax())
         if drift := _measure(chart, live[sums.onset(alarm) : peak + 1], live[alarm], upward):
             drifts.append(drift)
         if stop == len(live):

@@ -1,8 +1,11 @@
 """What a plan file says: its beams, fractions and prescriptions."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
+
+ARC_STEP_DEG, SAME_BEAM_DEG = 9.9, 0.5  # directions nearer than these count once; 9.9 keeps steps of 10°
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,10 @@ class Beam:
     jaws_mm: np.ndarray  # (control points, 2 axes, 2 sides), infinite where there is no jaw
     layers: tuple[LeafLayer, ...] = ()
     helical: bool = False
+
+    @property
+    def is_arc(self) -> bool:
+        return self.arc_deg > 1  # less is rounding in a fixed beam's angles
 
 
 @dataclass(frozen=True)
@@ -58,19 +65,19 @@ class Delivery:
         """That of the beams that carry the most MU."""
         if self.brachytherapy:
             return "brachytherapy"
-        mu_by_technique: dict[str, float] = {}
+        mu_by_technique: dict[str, float] = defaultdict(float)
         for beam in self.beams:
-            mu_by_technique[_technique(beam)] = mu_by_technique.get(_technique(beam), 0) + (beam.mu or 1e-6)
+            mu_by_technique[_technique(beam)] += beam.mu or 1e-6  # without MU, the most beams
         technique = max(mu_by_technique, key=mu_by_technique.__getitem__, default="")
         # Step-and-shoot plans often have some beams of only a segment or two.
         return "IMRT" if technique == "3D" and sum(map(_segments, self.beams)) >= 4 * len(self.beams) else technique
 
-    def directions(self, apart_deg: float = 9.9) -> tuple[tuple[float, float, float], ...]:
+    def directions(self) -> tuple[tuple[float, float, float], ...]:
         """Each fixed beam's direction, and arcs in steps."""
         kept = np.empty((0, 3))
         for beam in self.beams:
             for direction in beam.directions[:: max(len(beam.directions) // 180, 1)]:
-                if not np.any(kept @ direction > np.cos(np.radians(apart_deg if beam.arc_deg else 0.5))):
+                if not np.any(kept @ direction > np.cos(np.radians(ARC_STEP_DEG if beam.arc_deg else SAME_BEAM_DEG))):
                     kept = np.vstack([kept, direction])
         return tuple((z, y, x) for z, y, x in kept.round(5).tolist())
 
@@ -84,11 +91,11 @@ def _technique(beam: Beam) -> str:
         return beam.radiation.lower() if beam.radiation in ("ELECTRON", "PROTON", "NEUTRON", "ION") else "other"
     if beam.helical:
         return "helical"
-    if beam.arc_deg > 1:
+    if beam.is_arc:
         # A conformal arc changes its aperture too, but gives the same MU to every degree.
         steps = np.diff(beam.weights)[1:-1]
         return "VMAT" if beam.layers and len(steps) > 1 and np.ptp(steps) > 0.05 * steps.mean() else _even_arc(beam)
-    return "IMRT" if _segments(beam) > 5 else "3D"
+    return "IMRT" if _segments(beam) > 5 else "3D"  # field-in-field has a few segments too
 
 
 def _even_arc(beam: Beam) -> str:

@@ -48,26 +48,22 @@ def extract(
     if not organs and not matches.targets:
         raise Rejected("No target or organ was recognised. Add this clinic's names to rules/plans/names.toml.")
 
-    each = [dvh_of_region(Region.of(solids[index]), dose) if dose else None for index in matches.targets]
-    volumes = [_target_volume(drawn[index], dvh) for index, dvh in zip(matches.targets, each, strict=True)]
+    target_solids = [solids[index] for index in matches.targets]
+    target_dvhs = [dvh_of_region(Region.of(solid), dose) if dose else None for solid in target_solids]
+    volumes = [_target_volume(drawn[index], dvh) for index, dvh in zip(matches.targets, target_dvhs, strict=True)]
     # A row that has more fractions than the plan describes the course, of which this plan is a part.
     fewer_fractions = 0 < (delivery.fractions or 0) < (given.fractions or 0)
     prescription = find_prescription(volumes, delivery, None if fewer_fractions else given.prescription_gy)
-    regions, targets, dvhs = {}, [], {}
-    for name, level in zip(
-        target_names(len(prescription.levels), matches.target_kind), prescription.levels, strict=True
-    ):
-        regions[name] = Region.of(*(solids[matches.targets[place]] for place in level.volumes))
-        targets.append(Target(name, level.dose_gy, level.estimated))
-        if len(level.volumes) == 1 and (dvh := each[level.volumes[0]]):
-            dvhs[name] = dvh
+    levels = dict(zip(target_names(len(prescription.levels), matches.target_kind), prescription.levels, strict=True))
+    targets = tuple(Target(name, level.dose_gy, level.estimated) for name, level in levels.items())
+    regions = {name: Region.of(*(target_solids[place] for place in level.volumes)) for name, level in levels.items()}
     regions |= organs
     if not regions:
         raise Rejected("The targets' dose is unknown. Give a prescription, or put it in their names, as in PTV_7000.")
-    if dose:
-        dvhs = {name: dvhs.get(name) or dvh_of_region(region, dose) for name, region in regions.items()}
-        if not any(dvh.covered for dvh in dvhs.values()):
-            raise Rejected("The dose grid reaches none of the structures, so the files do not belong together.")
+    known = {name: target_dvhs[level.volumes[0]] for name, level in levels.items() if len(level.volumes) == 1}
+    dvhs = {name: known.get(name) or dvh_of_region(region, dose) for name, region in regions.items() if dose}
+    if dose and not any(dvh.covered for dvh in dvhs.values()):
+        raise Rejected("The dose grid reaches none of the structures, so the files do not belong together.")
 
     site = site_of(given.site, organs, packs, names)
     fractions = delivery.fractions if fewer_fractions else given.fractions or delivery.fractions
@@ -79,7 +75,7 @@ def extract(
     return PlanRecord(
         site=site,
         technique=known_technique(given.technique, packs) or delivery.technique,
-        targets=tuple(targets),
+        targets=targets,
         prescription_gy=prescription.dose_gy,
         fractions=fractions,
         dvhs={name: dvh for name, dvh in dvhs.items() if dvh.covered},

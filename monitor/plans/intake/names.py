@@ -10,11 +10,13 @@ from functools import cached_property
 from pydantic import model_validator
 
 from monitor.config.base import Settings
-from monitor.plans.records import BODY
+from monitor.plans.records import BODY, TARGET_KINDS
 from monitor.rulepacks import RulePacks
 
-TARGET_KINDS = ("PTV", "CTV", "ITV", "GTV")
-MAX_NAME_LENGTH = 200
+MAX_NAME_LENGTH = 200  # bounds the time that the packs' patterns can take
+# Claims to a name, best first. A guess is an organ's alias with a number, or a target known only by its type.
+EXTERNAL, EXACT, SECONDARY, GUESS = range(4)
+TARGET_ORGANS = ("Prostate", "ProstateBed", "SeminalVes")  # "PTV-Prostate" is this organ's PTV
 
 
 def words(name: str) -> str:
@@ -85,22 +87,23 @@ def match_names(names: Sequence[str], packs: RulePacks, kinds: Sequence[str] | N
     for index, (name, kind) in enumerate(zip(names, kinds, strict=True)):
         text = words(name)
         if kind == "EXTERNAL":
-            claims[BODY].append((-1, index))
+            claims[BODY].append((EXTERNAL, index))
         elif claim := _organ(name, pack):
             claims[claim[0]].append((claim[1], index))
         elif _is_helper(name, pack):
             continue
         elif named := re.match(r"(?:[ip] )?(ptv|ctv|itv|gtv)\b", text):
-            volumes[named[1].upper()].append((any(rule.search(text) for rule in pack.secondary), index))
+            rank = SECONDARY if any(rule.search(text) for rule in pack.secondary) else EXACT
+            volumes[named[1].upper()].append((rank, index))
         else:
             unknown.append(index)
             if kind in TARGET_KINDS:
-                volumes[kind].append((2, index))
+                volumes[kind].append((GUESS, index))
 
     best = {name: _best(ranked) for name, ranked in claims.items()}
     body = best.pop(BODY, (None,))[0]
     target_kind = next((kind for kind in TARGET_KINDS if volumes[kind]), "PTV")
-    tumour_kind = "GTV" if any(rank < 2 for rank, _ in volumes["GTV"]) else "ITV"
+    tumour_kind = "GTV" if any(rank < GUESS for rank, _ in volumes["GTV"]) else "ITV"
     targets = _best(volumes[target_kind])
     contested = {name: indices for name, indices in best.items() if len(indices) > 1}
     left_out = sorted({*unknown, *(index for indices in contested.values() for index in indices)} - {*targets})
@@ -109,7 +112,7 @@ def match_names(names: Sequence[str], packs: RulePacks, kinds: Sequence[str] | N
         body=body,
         target_kind=target_kind,
         targets=targets,
-        tumours=tuple(index for rank, index in volumes[tumour_kind] if rank < 2),
+        tumours=tuple(index for rank, index in volumes[tumour_kind] if rank < GUESS),
         tumour_kind=tumour_kind,
         ambiguous=tuple(contested),
         unmatched=tuple(names[index] for index in left_out),
@@ -117,20 +120,20 @@ def match_names(names: Sequence[str], packs: RulePacks, kinds: Sequence[str] | N
 
 
 def _organ(name: str, pack: NamePack) -> tuple[str, int] | None:
-    """The TG-263 name, and how good the claim is: the name itself, an alias, or an alias with a number."""
+    """The TG-263 name, and how good the claim is."""
     if standard := pack.by_spelling.get(spelling(name)):
-        return standard, int(spelling(name) != spelling(standard))
+        return standard, EXACT if spelling(name) == spelling(standard) else SECONDARY
     # After a space or a sign, a number is a margin: "Cord_5" and "Cord+5" are not the cord.
     margin = r"(?i)(?<=prv)[\W_]*\d+ ?(mm)?$" if "prv" in name.lower() else r"(?<=[^\W\d_])\d$"
     standard = pack.by_spelling.get(spelling(re.sub(margin, "", name[:MAX_NAME_LENGTH].strip())))
-    return (standard, 2) if standard else None
+    return (standard, GUESS) if standard else None
 
 
 def _is_helper(name: str, pack: NamePack) -> bool:
     text = words(name)
     # "PTV-Rectum" is a target with an organ cut out of it, and "PTV+5" one with a margin.
     _, minus, rest = name[:MAX_NAME_LENGTH].rpartition("-")
-    cut = minus and pack.by_spelling.get(spelling(rest), "Prostate") not in ("Prostate", "ProstateBed", "SeminalVes")
+    cut = minus and pack.by_spelling.get(spelling(rest)) not in (None, *TARGET_ORGANS)
     derived = text.startswith("ptv") and (cut or re.search(r"\+ ?\d", name))
     return bool(derived) or name.lstrip().startswith("_") or any(rule.search(text) for rule in pack.skip)
 

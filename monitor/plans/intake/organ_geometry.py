@@ -8,12 +8,9 @@ from monitor.geometry.distance import signed_distance_mm
 from monitor.geometry.grid import Grid
 from monitor.plans.records import BODY, DTH_EDGES_MM, OrganGeometry, Target, TargetRelation, Voxels
 
-# The field and the wrap angle are judged on a sample of a large organ's voxels.
-SAMPLE_VOXELS = 5000
-
 Direction = tuple[float, float, float]
-
-MAX_BEAMS = 12
+SAMPLE_VOXELS = 5000  # of a large organ, to judge the field and the wrap angle on
+MAX_BEAMS = 12  # spread through an arc's directions, since each costs a projection
 NINE_COPLANAR_BEAMS: tuple[Direction, ...] = tuple(
     (0.0, float(np.cos(angle)), float(-np.sin(angle))) for angle in np.radians(np.arange(0, 360, 40))
 )
@@ -49,7 +46,7 @@ def target_masks(voxels: Voxels, targets: Sequence[Target]) -> tuple[np.ndarray,
     return union, np.logical_or.reduce([mask for dose_gy, mask in drawn if dose_gy == top_gy])
 
 
-def distances_within_mm(wanted: np.ndarray, structure: np.ndarray, grid: Grid) -> np.ndarray:
+def _distances_mm(wanted: np.ndarray, structure: np.ndarray, grid: Grid) -> np.ndarray:
     """The signed distance from the structure, on the whole grid but worked out only around `wanted`; NaN elsewhere."""
     both = wanted | structure
     spans = (np.flatnonzero(both.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1)))
@@ -62,10 +59,10 @@ def distances_within_mm(wanted: np.ndarray, structure: np.ndarray, grid: Grid) -
 def _relations(
     organs: dict[str, np.ndarray], target: np.ndarray, grid: Grid, directions: Sequence[Direction]
 ) -> dict[str, TargetRelation]:
-    distance_mm = distances_within_mm(np.logical_or.reduce(list(organs.values())), target, grid)
-    samples = [_sample(voxel_points_mm(mask, grid)) for mask in organs.values()]
+    distance_mm = _distances_mm(np.logical_or.reduce(list(organs.values())), target, grid)
+    samples = [_sample(_points_mm(mask, grid)) for mask in organs.values()]
     ends = np.cumsum([len(sample) for sample in samples])[:-1]
-    crossed = np.split(in_field(np.concatenate(samples), target, grid, directions), ends)
+    crossed = np.split(_in_field(np.concatenate(samples), target, grid, directions), ends)
     centres_mm = _slice_centres_mm(target, grid)
     return {
         name: TargetRelation(
@@ -115,17 +112,17 @@ def _volume_cc(mask: np.ndarray, grid: Grid) -> float:
     return int(np.count_nonzero(mask)) * grid.voxel_cc
 
 
-def voxel_points_mm(mask: np.ndarray, grid: Grid) -> np.ndarray:
+def _points_mm(mask: np.ndarray, grid: Grid) -> np.ndarray:
     """One (z, y, x) row for each voxel of the mask, in the order of `array[mask]`."""
     indices = np.unravel_index(np.flatnonzero(mask), mask.shape)
     return np.column_stack(indices) * np.array(grid.spacing_mm) + grid.origin_mm
 
 
-def in_field(points_mm: np.ndarray, target: np.ndarray, grid: Grid, directions: Sequence[Direction]) -> np.ndarray:
+def _in_field(points_mm: np.ndarray, target: np.ndarray, grid: Grid, directions: Sequence[Direction]) -> np.ndarray:
     """True where any beam crosses the point. Without beams, nine equispaced coplanar ones are assumed."""
     beams = np.array(directions or NINE_COPLANAR_BEAMS)
     beams = beams[np.linspace(0, len(beams) - 1, min(len(beams), MAX_BEAMS)).round().astype(int)]
-    target_mm = voxel_points_mm(target, grid)
+    target_mm = _points_mm(target, grid)
     crossed = np.zeros(len(points_mm), bool)
     for beam in beams:
         axes = _beams_eye_axes(beam)

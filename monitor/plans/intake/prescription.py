@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from monitor.plans.intake.delivery import Delivery
 from monitor.plans.intake.names import spelling, words
 from monitor.plans.intake.sites import site_pack
+from monitor.plans.records import CONVENTIONAL_GY
 from monitor.rulepacks import RulePacks
 
 FROM_ROW = "the source's row"
@@ -15,10 +16,11 @@ FROM_POINT = "the plan's reference point"
 FROM_NAME = "the target's name"
 FROM_DOSE = "an estimate from the dose"
 
-MAX_PRESCRIPTION_GY = 200
-SAME_LEVEL = 0.02
-NEAR_LEVEL = 0.07
-CONVENTIONAL_GY = 2.5  # the most in one fraction
+MAX_PRESCRIPTION_GY = 200  # a larger number is in cGy
+SAME_LEVEL = 0.02  # stated doses this close are one level
+NEAR_LEVEL = 0.07  # a target's dose may run to 107% of its level
+PART_OF_NAMED = 0.85  # a prescription under this share of the dose in the targets' names is a part of that course
+WHOLE_COURSE_MARGIN_GY = 5  # over a site's `min_course_gy`
 
 
 @dataclass(frozen=True)
@@ -46,31 +48,34 @@ class Prescription:
 
 
 def find_prescription(volumes: Sequence[TargetVolume], delivery: Delivery, row_gy: float | None) -> Prescription:
-    stated = [_referenced_gy(volume, delivery) for volume in volumes]
     named = [dose_in_name(volume.name) for volume in volumes]
-    delivered_gy = max((volume.median_gy or 0.0 for volume in volumes), default=0.0)
     named_gy = max(filter(None, named), default=0.0)
+    delivered_gy = max((volume.median_gy or 0.0 for volume in volumes), default=0.0)
     plan_gy, plan_source = _plan_gy(delivery, delivered_gy)
-    if plan_gy and _near(delivered_gy, named_gy) and any(_near(plan_gy, gy, SAME_LEVEL) for gy in named):
-        plan_gy = plan_gy if _near(plan_gy, named_gy, SAME_LEVEL) else None  # it names only a lower level
-    # With too few fractions to reach it, the dose in a name is the whole course's.
-    fraction_gy = delivered_gy / (delivery.fractions or 1)
-    one_phase = bool(delivery.fractions) and 0 < delivered_gy < 0.8 * named_gy and fraction_gy >= 1.75
+    is_lower_level = any(_near(plan_gy, gy, SAME_LEVEL) for gy in named) and not _near(plan_gy, named_gy, SAME_LEVEL)
     candidates = (
         (row_gy, FROM_ROW),
-        (plan_gy, plan_source),
-        (None if one_phase or delivered_gy > 1.5 * named_gy else named_gy, FROM_NAME),
-        (_estimate_gy(volumes), FROM_DOSE),
+        (None if is_lower_level and _near(delivered_gy, named_gy) else plan_gy, plan_source),
+        (named_gy if _name_fits(named_gy, delivered_gy, delivery.fractions) else None, FROM_NAME),
+        (max(map(_level_gy, volumes), default=None), FROM_DOSE),
     )
     dose_gy, source = next(((gy, source) for gy, source in candidates if gy), (None, ""))
     if dose_gy is None:
         return Prescription(None, "")
-    if not _near(dose_gy, named_gy) and not (source == FROM_ROW and _near(delivered_gy or named_gy, named_gy)):
-        named = [None] * len(volumes)
-    known = [reference or name for reference, name in zip(stated, named, strict=True)]
+    names_hold = _near(dose_gy, named_gy) or (source == FROM_ROW and _near(delivered_gy or named_gy, named_gy))
+    known = [
+        _referenced_gy(volume, delivery) or (gy if names_hold else None)
+        for volume, gy in zip(volumes, named, strict=True)
+    ]
     levels = _levels(volumes, known, dose_gy, source == FROM_DOSE)
     untreated = sum(len(level.volumes) for level in levels) < len(volumes)
-    return Prescription(dose_gy, source, levels, dose_gy < 0.85 * named_gy and not any(named), untreated)
+    return Prescription(dose_gy, source, levels, not names_hold and dose_gy < PART_OF_NAMED * named_gy, untreated)
+
+
+def _name_fits(named_gy: float, delivered_gy: float, fractions: int | None) -> bool:
+    """Not if the plan gives half as much again, nor far less in full-sized fractions, as one phase of a course does."""
+    one_phase = fractions and delivered_gy < 0.8 * named_gy and delivered_gy / fractions >= 1.75
+    return not one_phase and delivered_gy <= 1.5 * named_gy
 
 
 def dose_in_name(name: str) -> float | None:
@@ -78,7 +83,7 @@ def dose_in_name(name: str) -> float | None:
     found = re.findall(r"(?<![\d.,])(\d{1,4}(?:[.,]\d{1,2})?)(?![\d.,]*\d) ?(c?gy|mm|cm|fx|f\b|#|x)?", name.lower())
     for digits, unit in sorted(found, key=lambda number: not number[1].endswith("gy")):
         value = float(digits.replace(",", "."))
-        if unit == "gy" and 0 < value < 200:
+        if unit == "gy" and 0 < value < MAX_PRESCRIPTION_GY:
             return value
         if (unit == "cgy" and value > 0) or (not unit and value >= 1000):
             return value / 100
@@ -95,13 +100,11 @@ def target_names(n_levels: int, kind: str = "PTV") -> list[str]:
 
 def is_partial_course(site: str, dose_gy: float | None, fractions: int | None, label: str, packs: RulePacks) -> bool:
     pack = site_pack(packs)
+    least_gy = pack.sites[site].min_course_gy if site in pack.sites else 0
     if any(rule.search(words(label)) for rule in pack.partial_labels):
         # A whole course with an integrated boost is often labelled "boost" too.
-        whole_gy = pack.sites[site].min_course_gy if site in pack.sites else 0
-        return not (whole_gy and dose_gy and dose_gy >= whole_gy + 5)
-    if site not in pack.sites or not dose_gy or not fractions:
-        return False
-    return dose_gy / fractions <= CONVENTIONAL_GY and dose_gy < pack.sites[site].min_course_gy
+        return not (least_gy and dose_gy and dose_gy >= least_gy + WHOLE_COURSE_MARGIN_GY)
+    return bool(dose_gy and fractions and dose_gy / fractions <= CONVENTIONAL_GY and dose_gy < least_gy)
 
 
 def _near(dose_gy: float | None, level_gy: float | None, tolerance: float = NEAR_LEVEL) -> bool:
@@ -130,14 +133,11 @@ def _plan_gy(delivery: Delivery, delivered_gy: float) -> tuple[float | None, str
     return None, ""
 
 
-def _estimate_gy(volumes: Sequence[TargetVolume]) -> float | None:
-    return max((_level_gy(volume) for volume in volumes), default=0.0) or None
-
-
 def _level_gy(volume: TargetVolume) -> float:
     """Plans are normalised to the median or to D95. A stereotactic plan's median is far above its prescription."""
-    d95_gy, median_gy = volume.d95_gy or 0.0, volume.median_gy or 0.0
-    return round((d95_gy + median_gy) / 2 if median_gy < 1.07 * d95_gy else d95_gy, 1)
+    d95_gy = volume.d95_gy or 0.0
+    median_gy = volume.median_gy or 0.0
+    return round((d95_gy + median_gy) / 2 if median_gy < (1 + NEAR_LEVEL) * d95_gy else d95_gy, 1)
 
 
 def _levels(
@@ -152,11 +152,12 @@ def _levels(
     ]
     top_gy = max(guesses)
     levels: dict[float, list[int]] = {dose_gy: []}
-    certain = {dose_gy} - {dose_gy if estimated else None}
+    certain = set() if estimated else {dose_gy}
     for index in sorted(range(len(volumes)), key=lambda index: (not known[index], -guesses[index])):
-        gy, tolerance = guesses[index], SAME_LEVEL if known[index] else NEAR_LEVEL
+        gy = guesses[index]
+        tolerance = SAME_LEVEL if known[index] else NEAR_LEVEL
         if not known[index] and gy < top_gy and (volumes[index].median_gy or gy) < dose_gy / 2:
-            continue
+            continue  # untreated: it belongs to another plan
         if gy >= min(dose_gy, top_gy) or _near(gy, top_gy, tolerance):
             gy = dose_gy
         gy = next((level for level in levels if _near(gy, level, tolerance)), gy)

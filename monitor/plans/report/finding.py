@@ -9,9 +9,10 @@ from monitor.findings.figures import Cell, Table
 from monitor.findings.finding import Finding, case_label
 from monitor.plans.checks.base import Scored
 from monitor.plans.checks.scoring import score_cells
+from monitor.plans.model.lung_bound import Room
 from monitor.plans.model.predictor import Expectation
 from monitor.plans.profiles import METRICS, ORGAN_METRICS
-from monitor.plans.records import TARGET_PREFIXES
+from monitor.plans.records import TARGET_KINDS
 from monitor.plans.report.pictures import capitalised, plain_name
 
 ASSUMED_BEAMS = "The plan lists no beams, so nine equispaced coplanar ones were assumed."
@@ -51,7 +52,7 @@ def _organ_in_question(scored: Scored) -> str:
     flags = {check.flag for check in scored.failed}
     rows = [(name, cells) for (name, _), cells in score_cells(scored).items() if flags.intersection(cells["flags"])]
     rows.sort(key=lambda row: -np.nan_to_num(row[1].get("z", 0)))
-    organs = Counter(name for name, _ in rows if name and not name.startswith(TARGET_PREFIXES))
+    organs = Counter(name for name, _ in rows if name and not name.startswith(TARGET_KINDS))
     return organs.most_common(1)[0][0] if organs else ""
 
 
@@ -64,11 +65,12 @@ def organ_table(expectation: Expectation, caption: str) -> Table:
     return Table(("Organ", "Metric", "Planned", "Expected", "95% from", "to", "z"), tuple(rows), caption)
 
 
+def room_cells(room: Room) -> tuple[Cell, ...]:
+    return f"{room.metric}[{room.unit}]", room.value, room.bound, room.room
+
+
 def _lung_tables(scored: Scored) -> Iterator[Table]:
     if scored.lung_room:
-        rows = tuple(
-            (capitalised(plain_name(room.structure)), f"{room.metric}[{room.unit}]", room.value, room.bound, room.room)
-            for room in scored.lung_room
-        )
+        rows = tuple((capitalised(plain_name(room.structure)), *room_cells(room)) for room in scored.lung_room)
         caption = "Room to spare the lungs" + (" (extrapolated)" if scored.lung_room[0].extrapolated else "")
         yield Table(("Organ", "Metric", "Planned", "Lower bound", "Room"), rows, caption)

@@ -10,19 +10,11 @@ from monitor.plans.profiles import MEAN, METRICS
 from monitor.plans.report.pictures import capitalised, plain_name
 
 TITLE = "Plans by site"
-MOST_CHARTS, CHARTED_ORGANS = 6, 4
+MOST_CHARTS = 6  # keeps the report short
+CHARTED_ORGANS = 4  # as many colours as can be told apart
 NO_STREAM = "other plans"
-COLUMNS = (
-    "Organ",
-    "Plans",
-    "Q1",
-    "Median",
-    "Q3",
-    "Expected range",
-    "Above expected",
-    "Flagged",
-    "Past a limit",
-)
+ABOVE_EXPECTED = "residual|studentized"  # the flags that the "Flagged" columns count
+COLUMNS = ("Organ", "Plans", "Q1", "Median", "Q3", "Expected range", "Above expected", "Flagged", "Past a limit")
 
 
 def _plans_with(scores: pd.DataFrame, flags: str) -> int:
@@ -36,19 +28,14 @@ def _organ_means(scores: pd.DataFrame) -> pd.DataFrame:
 
 def _organ_rows(scores: pd.DataFrame) -> Iterator[tuple[Cell, ...]]:
     for organ, means in _organ_means(scores).groupby("structure"):
-        judged, own = means.dropna(subset="expected"), scores[scores["structure"] == organ]
-        expected = f"{judged['low'].median():.1f}–{judged['high'].median():.1f}" if len(judged) else None
-        excess = round(float((judged["value"] - judged["expected"]).median()), 1) + 0.0 if len(judged) else None
+        judged = means.dropna(subset="expected")
+        expected = excess = None
+        if len(judged):
+            expected = f"{judged['low'].median():.1f}–{judged['high'].median():.1f}"
+            excess = round(float((judged["value"] - judged["expected"]).median()), 1) + 0.0  # never -0.0
         quartiles = means["value"].quantile([0.25, 0.5, 0.75]).round(1).tolist()
-        yield (
-            str(organ),
-            len(means),
-            *quartiles,
-            expected,
-            excess,
-            _plans_with(own, "residual|studentized"),
-            _plans_with(own, "limit"),
-        )
+        flagged = (_plans_with(scores[scores["structure"] == organ], flags) for flags in (ABOVE_EXPECTED, "limit"))
+        yield str(organ), len(means), *quartiles, expected, excess, *flagged
 
 
 def _chart(stream: str, scores: pd.DataFrame) -> Chart | None:
@@ -67,20 +54,20 @@ def _chart(stream: str, scores: pd.DataFrame) -> Chart | None:
 
 
 def _topics(stream: str, recent: pd.DataFrame) -> Iterator[Topic]:
-    flagged = recent[recent["flags"].str.contains("residual|studentized|limit") & (recent["structure"] != "")]
-    if len(flagged):
-        by_organ, plans = flagged.groupby("structure")["case"].nunique(), recent["case"].nunique()
-        organ, count = plain_name(str(by_organ.idxmax())), int(by_organ.max())
-        if count > 1:
-            yield Topic(
-                "plans",
-                f"{capitalised(stream)}: the {organ} was flagged in {count} of {plans} plans",
-                "Its dose was above what the anatomy explains, or past a constraint. Do the planning "
-                "objectives need a change?",
-                TITLE,
-                2 * count / plans,
-                ("", stream),
-            )
+    flagged = recent[recent["flags"].str.contains(f"{ABOVE_EXPECTED}|limit") & (recent["structure"] != "")]
+    by_organ = flagged.groupby("structure")["case"].nunique()
+    if (by_organ > 1).any():
+        count = int(by_organ.max())
+        plans = recent["case"].nunique()
+        yield Topic(
+            "plans",
+            f"{capitalised(stream)}: the {plain_name(str(by_organ.idxmax()))} was flagged in {count} of {plans} plans",
+            "Its dose was above what the anatomy explains, or past a constraint. Do the planning "
+            "objectives need a change?",
+            TITLE,
+            2 * count / plans,
+            ("", stream),
+        )
 
 
 def review_plans(scores: pd.DataFrame, span: str) -> tuple[Section, list[Topic]]:
@@ -89,11 +76,11 @@ def review_plans(scores: pd.DataFrame, span: str) -> tuple[Section, list[Topic]]
     streams = sorted(scores.groupby("stream"), key=lambda pair: (pair[0] == NO_STREAM, -pair[1]["case"].nunique()))
     overview, tables, charts, topics = [], [], [], list[Topic]()
     for stream, own in streams:
-        recent, name = own[own["recent"]], capitalised(str(stream))
-        counts = (rows["case"].nunique() for rows in (recent, recent[recent["status"] == "modelled"]))
-        overview.append(
-            (name, *counts, *(_plans_with(recent, flags) for flags in ("residual|studentized", "limit", "leverage")))
-        )
+        name = capitalised(str(stream))
+        recent = own[own["recent"]]
+        modelled = recent[recent["status"] == "modelled"]
+        flagged = (_plans_with(recent, flags) for flags in (ABOVE_EXPECTED, "limit", "leverage"))
+        overview.append((name, recent["case"].nunique(), modelled["case"].nunique(), *flagged))
         if stream != NO_STREAM:
             tables.append(Table(COLUMNS, tuple(_organ_rows(own)), f"{name}: mean organ dose in Gy, {span}"))
             charts.append(_chart(str(stream), own))

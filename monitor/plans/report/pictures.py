@@ -1,7 +1,7 @@
 """The charts of a plan finding: the DVH over its expected band, and the slice with the most extra dose."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -10,24 +10,19 @@ from monitor.plans.metrics import volume_fractions
 from monitor.plans.model.predictor import Expected
 from monitor.plans.model.sampling import spaced
 from monitor.plans.profiles import CURVE, NEAR_MAX, SHARES
-from monitor.plans.records import BODY, TARGET_PREFIXES, Dvh, PlanRecord
+from monitor.plans.records import BODY, TARGET_KINDS, Dvh, PlanRecord
 
 VIEW_MM = (85.0, 130.0)  # the least that a slice shows either side of the organ's centre: front to back, and across
 SIDES = {"L": "left", "R": "right"}
 NOUNS_FIRST = {"Bowel", "Canal", "Cavity", "Colon", "Glnd", "Lobe", "Musc"}
-SPELT_OUT = {
-    "Glnd": "gland",
-    "Musc": "muscle",
-    "Nrv": "nerve",
-    "Plex": "plexus",
-    "Submand": "submandibular",
-    "Constrict": "constrictor",
-}
+SPELT_OUT = {"Glnd": "gland", "Musc": "muscle", "Nrv": "nerve", "Plex": "plexus"}
+SPELT_OUT |= {"Submand": "submandibular", "Constrict": "constrictor"}
+SLICE_SAMPLES = 4000  # of an organ's voxels, enough to choose a slice by
 
 
 def plain_name(structure: str) -> str:
     """From TG-263 to words: Parotid_L is "left parotid"."""
-    if structure.startswith(TARGET_PREFIXES):
+    if structure.startswith(TARGET_KINDS):
         return structure
     words = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", structure.removeprefix("Bone_")).split("_")
     side = [SIDES[words.pop()]] if words[-1] in SIDES else []
@@ -39,30 +34,27 @@ def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def expected_percents(profile_gy: np.ndarray, doses_gy: np.ndarray) -> np.ndarray:
+def _percents(profile_gy: np.ndarray, doses_gy: np.ndarray) -> list[float]:
     """A profile as a cumulative DVH."""
     curve_gy = np.sort(profile_gy[CURVE])
     knots_gy = np.r_[curve_gy[0], curve_gy, max(profile_gy[NEAR_MAX], curve_gy[-1])]
-    return np.where(doses_gy > 0, np.interp(doses_gy, knots_gy, np.r_[100, 100 * SHARES[::-1], 0]), 100)
+    percents = np.interp(doses_gy, knots_gy, np.r_[100, 100 * SHARES[::-1], 0])
+    return np.where(doses_gy > 0, percents, 100).round(1).tolist()
 
 
 def dvh_chart(structure: str, dvh: Dvh | None, expected: Expected | None) -> Chart:
     """At least one of the two must be given."""
     reach_gy = max(len(dvh.fraction) * dvh.bin_gy if dvh else 0, expected.high_gy.max() if expected else 0)
     doses_gy = np.linspace(0, 1.02 * reach_gy, 120)
-    x, series = doses_gy.round(2).tolist(), []
+    x = doses_gy.round(2).tolist()
+    series = []
     if expected:
-        low, middle, high = (
-            expected_percents(gy, doses_gy).round(1).tolist() for gy in (expected.low_gy, expected.gy, expected.high_gy)
-        )
-        series += [
-            Series("band", "expected", x, low, "95% band", high),
-            Series("line", "expected", x, middle, "Expected"),
-        ]
+        low, middle, high = (_percents(gy, doses_gy) for gy in (expected.low_gy, expected.gy, expected.high_gy))
+        series.append(Series("band", "expected", x, low, "95% band", high))
+        series.append(Series("line", "expected", x, middle, "Expected"))
     if dvh:
-        series.append(
-            Series("line", "observed", x, (100 * volume_fractions(dvh, doses_gy)).round(1).tolist(), "This plan")
-        )
+        planned = (100 * volume_fractions(dvh, doses_gy)).round(1).tolist()
+        series.append(Series("line", "observed", x, planned, "This plan"))
     return Chart(f"{capitalised(plain_name(structure))} DVH", "Dose (Gy)", "Volume (%)", tuple(series))
 
 
@@ -82,29 +74,21 @@ def slice_chart(
         return dose_gy.take(flat) - (expected_gy(flat) if expected_gy else 0)
 
     inside = np.flatnonzero(mask)
-    some = inside[[dose_gy.take(inside).argmax()]] if hottest else spaced(inside, 4000)
+    some = inside[[dose_gy.take(inside).argmax()]] if hottest else spaced(inside, SLICE_SAMPLES)
     slices = some // mask[0].size
     totals_gy = np.bincount(slices, extra_gy(some))
     z = int(max(np.unique(slices), key=totals_gy.__getitem__))
     target = np.any([voxels.mask(t.name)[z] for t in record.targets if t.name in voxels.packed_masks], axis=0)
     tissue = voxels.mask(BODY if BODY in voxels.packed_masks else organ)[z] | mask[z] | target
-    spacing_mm, box, edges_mm = voxels.grid.spacing_mm[1:], [], []
-    for own, shown, step_mm, view_mm in zip(np.nonzero(mask[z]), np.nonzero(tissue), spacing_mm, VIEW_MM, strict=True):
-        centre = own.mean()
-        near = shown[abs(shown - centre) <= max(view_mm / step_mm, np.ptp(own))]
-        box.append(slice(near.min(), near.max() + 1))
-        edges_mm.append((np.arange(near.min(), near.max() + 2) - 0.5 - centre) * step_mm)
-    view, (down_mm, across_mm) = tuple(box), edges_mm
+    view, (down_mm, across_mm) = _view(mask[z], tissue, voxels.grid.spacing_mm[1:])
+    flat = z * tissue.size + np.arange(tissue.size).reshape(tissue.shape)
     picture = np.full(tissue[view].shape, np.nan)
-    picture[tissue[view]] = extra_gy(
-        (z * tissue.size + np.arange(tissue.size).reshape(tissue.shape))[view][tissue[view]]
-    )
-    name = plain_name(organ)
+    picture[tissue[view]] = extra_gy(flat[view][tissue[view]])
     extent = (float(across_mm[0]), float(across_mm[-1]), -float(down_mm[-1]), -float(down_mm[0]))
     label = "Planned less expected (Gy)" if expected_gy else "Planned dose (Gy)"
     outlines = (
         Series("line", "context", *_outline(target[view], across_mm, -down_mm), "Targets"),
-        Series("line", "category", *_outline(mask[z][view], across_mm, -down_mm), capitalised(name)),
+        Series("line", "category", *_outline(mask[z][view], across_mm, -down_mm), capitalised(plain_name(organ))),
     )
     return Chart(
         "Where the extra dose lies" if expected_gy else "Planned dose",
@@ -113,6 +97,17 @@ def slice_chart(
         tuple(outline for outline in outlines if outline.x),
         heatmap=Heatmap(picture.round(1).tolist(), extent, label, diverging=expected_gy is not None),
     )
+
+
+def _view(organ: np.ndarray, tissue: np.ndarray, spacing_mm: Sequence[float]) -> tuple[tuple[slice, ...], list]:
+    """The part of a slice to show, and its pixels' edges along each axis, in mm from the organ's centre."""
+    box, edges_mm = [], []
+    for own, shown, step_mm, view_mm in zip(np.nonzero(organ), np.nonzero(tissue), spacing_mm, VIEW_MM, strict=True):
+        centre = own.mean()
+        near = shown[abs(shown - centre) <= max(view_mm / step_mm, np.ptp(own))]
+        box.append(slice(near.min(), near.max() + 1))
+        edges_mm.append((np.arange(near.min(), near.max() + 2) - 0.5 - centre) * step_mm)
+    return tuple(box), edges_mm
 
 
 def _outline(mask: np.ndarray, x_mm: np.ndarray, y_mm: np.ndarray) -> tuple[list[float], list[float]]:
