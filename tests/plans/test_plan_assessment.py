@@ -46,8 +46,8 @@ def model(settings="auto"):
 
 def run(plans, fitted=None, charts=None, packs=NO_CONSTRAINTS, settings=SETTINGS):
     models = {STREAM: fitted or model()}
-    assessment, charts = assess(plans, models, {STREAM: 24}, charts, news_since=NEWS, settings=settings, packs=packs)
-    return assessment, unpack(pack(charts), PlanCharts)
+    stored = charts and unpack(pack(charts), PlanCharts)
+    return assess(plans, models, {STREAM: 24}, stored, news_since=NEWS, settings=settings, packs=packs)
 
 
 def flags(assessment):
@@ -248,6 +248,11 @@ def test_a_drift_ends_when_practice_returns_or_its_plans_are_corrected():
     moved, charts = run(practice(100, 10, 3), model("dvh"))
     for later in (practice(120, 20, 0) + practice(140, 20, 0), practice(100, 10, 0)):
         assert run(later, model("dvh"), charts)[0].recovered == (drifts(moved)[0].cause,)
+
+
+def test_a_chart_with_a_network_for_its_baseline_can_be_stored():
+    _, charts = run([])
+    assert run([], charts=charts)[1].streams[STREAM].baseline.network
 
 
 def test_history_moves_no_chart():
