@@ -1,6 +1,7 @@
 """Summaries by group, where groups are numbered from 0. A group with no rows gives NaN."""
 
 import numpy as np
+import pandas as pd
 
 
 def group_sum(group: np.ndarray, values: np.ndarray | None, groups: int) -> np.ndarray:
@@ -30,10 +31,10 @@ def group_ranked(group: np.ndarray, values: np.ndarray, ranks: np.ndarray) -> np
 
 
 def group_median(group: np.ndarray, values: np.ndarray, groups: int) -> np.ndarray:
-    """NaN values are left out."""
-    known = np.isfinite(values)
-    group, values = group[known], values[known]
-    return group_ranked(group, values, (np.bincount(group, minlength=groups) - 1) / 2)
+    """Values that are not finite are left out."""
+    finite = pd.Series(np.where(np.isfinite(values), values, np.nan), dtype=float)
+    by_group = finite.groupby(pd.Categorical.from_codes(group, pd.RangeIndex(groups)), observed=False)
+    return by_group.median().to_numpy(copy=True)
 
 
 def group_mode(group: np.ndarray, codes: np.ndarray, groups: int, weights: np.ndarray | None = None) -> np.ndarray:
