@@ -1,67 +1,21 @@
-"""Control charts of standardised values, and where such a series changed its level."""
+"""Control charts of standardised values, and their change points."""
 
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from monitor.stats.groups import Members
 
-ALLOWANCE = 0.5
-DECISION_LIMIT = 10.0
+ALLOWANCE = 0.5  # the CUSUM's k: half the shift, in σ, that it finds soonest
+DECISION_LIMIT = 10.0  # its h: higher gives fewer false alarms, and later true ones
 CLIP = 3.0  # so that a few gross outliers cannot trip a chart
-
-
-@dataclass(frozen=True)
-class Cusum:
-    """The upper and lower sums after each point. Both are positive; the last of each starts the next batch."""
-
-    high: np.ndarray
-    low: np.ndarray
-
-    def first_alarm(self, limit: float = DECISION_LIMIT) -> int | None:
-        beyond = np.flatnonzero(np.maximum(self.high, self.low) > limit)
-        return int(beyond[0]) if len(beyond) else None
-
-    def onset(self, alarm: int) -> int:
-        """The first point of the run that led to an alarm."""
-        sums = self.high if self.high[alarm] >= self.low[alarm] else self.low
-        at_rest = np.flatnonzero(sums[:alarm] <= 0)
-        return int(at_rest[-1]) + 1 if len(at_rest) else 0
-
-
-def cusum(z: np.ndarray, allowance: float = ALLOWANCE, high: float = 0.0, low: float = 0.0) -> Cusum:
-    """Page's two-sided CUSUM of clipped values, continuing from the sums `high` and `low`."""
-
-    def held_at_zero(steps: np.ndarray, start: float) -> np.ndarray:
-        walk = start + np.cumsum(steps)
-        return walk - np.minimum(np.minimum.accumulate(walk), 0)
-
-    clipped = np.clip(z, -CLIP, CLIP)
-    return Cusum(held_at_zero(clipped - allowance, high), held_at_zero(-clipped - allowance, low))
-
-
-def widened_allowance(baseline_points: float) -> float:
-    """A baseline's error adds to every later point, so the allowance grows by at least its standard error."""
-    return ALLOWANCE + max(baseline_points**-0.5, 7 / baseline_points)
-
-
-def ewma(z: np.ndarray, weight: float = 0.2) -> tuple[np.ndarray, np.ndarray]:
-    """The exponentially weighted mean, started at zero, and its 3σ limit at each point."""
-    means, mean = np.empty(len(z)), 0.0
-    for index, value in enumerate(z):
-        means[index] = mean = weight * value + (1 - weight) * mean
-    settled = 1 - (1 - weight) ** (2 * np.arange(1, len(z) + 1))
-    return means, 3 * np.sqrt(weight / (2 - weight) * settled)
-
-
-def individuals_limit(baseline_points: float) -> float:
-    """The 3σ limit for one new standardised value, allowing for the error in the baseline's mean."""
-    return 3 * float(np.sqrt(1 + 1 / baseline_points))
+EWMA_WEIGHT = 0.2  # of the newest point; the textbook choice
 
 
 @dataclass
 class RunningCusum:
-    """The same chart, a point at a time, for when an alarm changes what the next point is compared with."""
+    """Page's two-sided CUSUM of clipped values, a point at a time. Both sums are positive."""
 
     high: float = 0.0
     low: float = 0.0
@@ -69,14 +23,17 @@ class RunningCusum:
     low_since: int = 0
 
     def add(self, z: float, allowance: float, time: int) -> float:
-        """Returns the greater sum."""
-        z = CLIP if z > CLIP else -CLIP if z < -CLIP else z
+        """Returns the greater sum. Every exam passes here, and comparisons are quicker than min and max."""
+        if abs(z) > CLIP:
+            z = CLIP if z > 0 else -CLIP
         if self.high == 0 or time < self.high_since:
             self.high_since = time
         if self.low == 0 or time < self.low_since:
             self.low_since = time
-        high, low = self.high + z - allowance, self.low - z - allowance
-        self.high, self.low = high if high > 0 else 0.0, low if low > 0 else 0.0
+        high = self.high + z - allowance
+        low = self.low - z - allowance
+        self.high = high if high > 0 else 0.0
+        self.low = low if low > 0 else 0.0
         return self.high if high > low else self.low
 
     @property
@@ -86,6 +43,49 @@ class RunningCusum:
     @property
     def since(self) -> int:
         return self.high_since if self.high >= self.low else self.low_since
+
+
+@dataclass(frozen=True)
+class Cusum:
+    """A running CUSUM's state after each point of a series."""
+
+    high: np.ndarray
+    low: np.ndarray
+    since: np.ndarray
+
+    def first_alarm(self) -> int | None:
+        beyond = np.flatnonzero(np.maximum(self.high, self.low) > DECISION_LIMIT)
+        return int(beyond[0]) if len(beyond) else None
+
+    def onset(self, alarm: int) -> int:
+        """The first point of the run that led to an alarm."""
+        return int(self.since[alarm])
+
+
+def cusum(z: np.ndarray, allowance: float = ALLOWANCE) -> Cusum:
+    running = RunningCusum()
+    states = []
+    for index, value in enumerate(z.tolist()):
+        running.add(value, allowance, index)
+        states.append((running.high, running.low, running.since))
+    return Cusum(*np.reshape(states, (-1, 3)).T)
+
+
+def widened_allowance(baseline_points: float) -> float:
+    """A baseline's error adds to every later point, so the allowance grows by at least its standard error."""
+    return ALLOWANCE + max(baseline_points**-0.5, 7 / baseline_points)
+
+
+def ewma(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The exponentially weighted mean, started at zero, and its 3σ limit at each point."""
+    means = pd.Series(np.append(0.0, z)).ewm(alpha=EWMA_WEIGHT, adjust=False).mean().to_numpy()[1:]
+    settled = 1 - (1 - EWMA_WEIGHT) ** (2 * np.arange(1, len(z) + 1))
+    return means, 3 * np.sqrt(EWMA_WEIGHT / (2 - EWMA_WEIGHT) * settled)
+
+
+def individuals_limit(baseline_points: float) -> float:
+    """The 3σ limit for one new standardised value, allowing for the error in the baseline's mean."""
+    return 3 * float(np.sqrt(1 + 1 / baseline_points))
 
 
 def clipped_mean(values: np.ndarray, sd: np.ndarray) -> float:
@@ -101,7 +101,8 @@ def best_splits(z: np.ndarray, members: Members, least: int) -> tuple[np.ndarray
     """
     counts, starts = members.counts, members.starts
     sums = np.concatenate([[0], np.cumsum(z[members.order])])
-    total, size = np.repeat(np.diff(sums[starts]), counts), np.repeat(counts, counts)
+    total = np.repeat(np.diff(sums[starts]), counts)
+    size = np.repeat(counts, counts)
     before = np.arange(len(z)) - np.repeat(starts[:-1], counts)
     surplus = sums[:-1] - np.repeat(sums[starts[:-1]], counts) - total * before / size
     strength = np.abs(surplus) / np.sqrt(np.maximum(before * (size - before) / size, 0.5))

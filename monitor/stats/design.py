@@ -45,6 +45,7 @@ class Design:
         upper = np.zeros((self.x.shape[1],) * 2)
         weights = np.ones(len(self.group)) if weights is None else weights
         indptr, indices = (part.astype(np.int32, copy=False) for part in (self.x.indptr, self.x.indices))
+        # Numba takes twice as long to compile a function that makes its own arrays.
         scratch = np.zeros(len(upper)), np.full(len(upper), -1), np.zeros(len(upper), np.int64)
         _add_products(indptr, indices, self.x.data, weights, self._members.order, self._members.starts, upper, *scratch)
         return upper + upper.T - np.diag(np.diag(upper))
@@ -79,7 +80,8 @@ def _add_products(
             total += weights[row]
             end = np.uint64(indptr[row + 1])
             for first in range(np.uint64(indptr[row]), end):
-                column, weighted = np.uint64(indices[first]), weights[row] * data[first]
+                column = np.uint64(indices[first])
+                weighted = weights[row] * data[first]
                 if seen_in[column] != group:
                     seen_in[column], sums[column], touched[count] = group, 0.0, column
                     count += 1

@@ -16,17 +16,15 @@ def group_mean(group: np.ndarray, values: np.ndarray, groups: int, weights: np.n
 
 
 def group_ranked(group: np.ndarray, values: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    """Each group's value at its rank, counted from 0 upwards. A rank between two rows gives their mean."""
+    """Each group's value at its rank, counted from 0 upwards."""
     counts = np.bincount(group, minlength=len(ranks))
-    held = (ranks >= 0) & (ranks <= counts - 1)
+    held = np.flatnonzero((ranks >= 0) & (ranks < counts))
+    # Each group gets a stretch of the number line to itself, so that one quick sort orders them all.
+    span = 2 * float(np.abs(values).max(initial=0)) + 1
+    ordered = np.sort(group * span + values)
+    at = (np.cumsum(counts) - counts + ranks)[held].astype(int)
     result = np.full(len(ranks), np.nan)
-    if held.any():
-        # Each group gets a stretch of the number line to itself, so that one quick sort orders them all.
-        span = 2 * float(np.abs(values).max()) + 1
-        ordered = np.sort(group * span + values)
-        at = (np.cumsum(counts) - counts + ranks)[held]
-        result[held] = (ordered[np.floor(at).astype(int)] + ordered[np.ceil(at).astype(int)]) / 2
-        result[held] -= np.flatnonzero(held) * span
+    result[held] = ordered[at] - held * span
     return result
 
 

@@ -1,13 +1,17 @@
-"""Kernel and spectral regression."""
+"""Kernel ridge regression by random Fourier features, and spectral regression."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
 
-WAVES = 1024
+from monitor.stats.robust import huber_weights
+
+WAVES = 1024  # more approximate the kernel better, and take longer
 WAVE_VARIANCE = 0.5  # of the Gaussian kernel, against about 1 for the linear one
-RIDGE = 0.02
+RIDGE = 0.02  # the noise's variance, on the same scale
+LEVELS = 32  # the response is rounded to these, which keeps the eigenproblem small
+DIMENSIONS = 3  # of the embedding
 
 
 @dataclass(frozen=True)
@@ -26,29 +30,29 @@ class KernelRidge:
 
 def fit_kernel_ridge(x: np.ndarray, y: np.ndarray, folds: np.ndarray, fold_count: int, knee: float) -> KernelRidge:
     """Errors beyond `knee` count linearly. The columns of `x` should vary by about 1."""
-    centre, signs = x.mean(axis=0), np.random.default_rng(0).random((x.shape[1], WAVES)) < 0.5
+    centre = x.mean(axis=0)
+    signs = np.random.default_rng(0).random((x.shape[1], WAVES)) < 0.5
     design = _expand(x - centre, signs)
     gram = (design @ design.T).astype(float)
     coefficients, intercepts = [], []
     for fold in range(fold_count):
         rows = folds != fold
         intercepts.append(y[rows].mean() if rows.any() else y.mean())
-        kernel, target, weights = gram[np.ix_(rows, rows)], y[rows] - intercepts[-1], np.ones(rows.sum())
+        kernel = gram[np.ix_(rows, rows)]
+        target = y[rows] - intercepts[-1]
+        weights = np.ones(len(target))
         for _ in range(3):
             dual = np.linalg.solve(kernel + np.diag(RIDGE / weights), target)
-            weights = knee / np.maximum(abs(target - kernel @ dual), knee)
+            weights = huber_weights(target - kernel @ dual, knee)
         coefficients.append(dual @ design[rows])
     return KernelRidge(centre, signs, np.array(coefficients, np.float32), np.array(intercepts))
 
 
 def _expand(x: np.ndarray, signs: np.ndarray) -> np.ndarray:
     x = (x / x.shape[1] ** 0.5).astype(np.float32)
-    phases, height = x @ (signs * np.float32(2) - 1), (WAVE_VARIANCE / signs.shape[1]) ** 0.5
+    phases = x @ (signs * np.float32(2) - 1)
+    height = (WAVE_VARIANCE / signs.shape[1]) ** 0.5
     return np.hstack([x, height * np.cos(phases), height * np.sin(phases)])
-
-
-LEVELS = 32
-DIMENSIONS = 3
 
 
 def graph_embedding(y: np.ndarray) -> np.ndarray:
@@ -57,10 +61,9 @@ def graph_embedding(y: np.ndarray) -> np.ndarray:
     Samples at one level of `y` share their neighbours, so the problem is solved exactly on the levels.
     """
     span = float(np.ptp(y)) or 1.0
-    levels, level_of, counts = np.unique(
-        np.round((y - y.min()) / span * (LEVELS - 1)), return_inverse=True, return_counts=True
-    )
-    width = max(float(np.std(levels[level_of])), 1.0)
+    rounded = np.round((y - y.min()) / span * (LEVELS - 1))
+    levels, level_of, counts = np.unique(rounded, return_inverse=True, return_counts=True)
+    width = max(float(rounded.std()), 1.0)
     weights = np.exp(-0.5 * ((levels[:, None] - levels) / (2 * width)) ** 2) * np.outer(counts, counts)
     vectors = linalg.eigh(weights, np.diag(weights.sum(axis=1)))[1]
     return vectors[:, ::-1][level_of, 1 : DIMENSIONS + 1]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-TINY = 1e-12
+TOLERANCE = 1e-6  # a column with less of its variance unexplained by the chosen ones adds nothing
+P_ENTER, P_REMOVE = 0.05, 0.10  # the usual pair; the other way round, the search could cycle
 
 
 @dataclass(frozen=True)
@@ -64,22 +65,14 @@ def influence(x: np.ndarray, y: np.ndarray) -> Influence:
     free = np.where(leverage < 1 - 1e-9, 1 - leverage, np.inf)
     residuals = y - fit.predict(x)
     deleted_variance = (residuals @ residuals - residuals**2 / free) / max(fit.dof - 1, 1)
-    floor = max(TINY * float(np.abs(y).max()), TINY) ** 2
+    floor = (1e-12 * max(float(np.abs(y).max()), 1)) ** 2
     studentized = residuals / np.sqrt(np.maximum(deleted_variance, floor) * free)
     cooks_distance = residuals**2 * leverage / (fit.parameters * max(fit.sigma**2, floor) * free**2)
     return Influence(leverage, studentized, cooks_distance)
 
 
-# A column with less than this share of its variance unexplained by the chosen ones adds nothing.
-TOLERANCE = 1e-6
-
-
-def stepwise(
-    x: np.ndarray, y: np.ndarray, *, enter: float = 0.05, remove: float = 0.10, at_most: int | None = None
-) -> np.ndarray:
-    """The chosen columns, ascending. The best joins while its p is below `enter`; the worst leaves above `remove`."""
-    if remove < enter:
-        raise ValueError("remove must be at least enter, or the search can cycle")
+def stepwise(x: np.ndarray, y: np.ndarray, *, at_most: int | None = None) -> np.ndarray:
+    """The chosen columns, ascending. The best joins while its p is below P_ENTER; the worst leaves above P_REMOVE."""
     rows, columns = x.shape
     table = np.column_stack([x, y])
     table = (table - table.mean(axis=0)) / np.where(np.ptp(table, axis=0) > 0, table.std(axis=0), np.inf)
@@ -87,19 +80,20 @@ def stepwise(
     chosen = np.zeros(columns, bool)
     limit = min(columns if at_most is None else at_most, rows - 3)
     while True:
-        pivots, unexplained = np.abs(swept.diagonal()[:-1]), max(swept[-1, -1], 0)
+        pivots = np.abs(swept.diagonal()[:-1])
+        unexplained = max(swept[-1, -1], 0)
         change = swept[-1, :-1] ** 2 / np.where(pivots > TOLERANCE, pivots, np.inf)
         dof = rows - int(chosen.sum()) - 1
         if chosen.any():
             worst = int(np.where(chosen, change, np.inf).argmin())
-            if _p_value(change[worst], unexplained, dof) > remove:
+            if _p_value(change[worst], unexplained, dof) > P_REMOVE:
                 _sweep(swept, worst)
                 chosen[worst] = False
                 continue
         if chosen.sum() >= limit or unexplained < TOLERANCE**2:
             break
         best = int(np.where(chosen, -1, change).argmax())
-        if _p_value(change[best], max(unexplained - change[best], 0), dof - 1) >= enter:
+        if _p_value(change[best], max(unexplained - change[best], 0), dof - 1) >= P_ENTER:
             break
         _sweep(swept, best)
         chosen[best] = True
@@ -113,7 +107,9 @@ def _p_value(change: float, unexplained: float, dof: int) -> float:
 def _sweep(table: np.ndarray, column: int) -> None:
     """The sweep operator, its own inverse: it moves one column into the regression, or back out."""
     pivot = table[column, column]
-    row, entries = table[column] / pivot, table[:, column].copy()
+    row = table[column] / pivot
+    entries = table[:, column].copy()
     table -= np.outer(entries, row)
-    table[column], table[:, column] = row, -entries / pivot
+    table[column] = row
+    table[:, column] = -entries / pivot
     table[column, column] = 1 / pivot

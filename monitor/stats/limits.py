@@ -8,13 +8,15 @@ from scipy.special import betaln
 
 from monitor.stats.groups import group_sum
 
-PARENT_DOF = 10.0
-_PRIOR_DOFS = (3, 5, 8, 13, 20, 35, 60, 120)
-_PRIOR_SCALES = (0.4, 0.55, 0.7, 0.85, 1.0)
-_GROSS_Z = 5.0
-SHOULDER, _SHOULDER_SHARE = (2.5, 3.5), 0.012
-_TAIL_ROWS = 400
-MAX_STRETCH = 2.5
+PARENT_DOF = 10.0  # a parent's variance ratio starts at 1, with the weight of this many rows
+PRIOR_DOFS = (3, 5, 8, 13, 20, 35, 60, 120)  # with the scales, the grid of priors that is searched
+PRIOR_SCALES = (0.4, 0.55, 0.7, 0.85, 1.0)
+GROSS_Z = 5.0  # beyond it a value is a fault, not a tail
+SHOULDER = (2.5, 3.5)  # in σ
+SHOULDER_SHARE = 0.012  # of a normal distribution
+TAIL_ROWS = 400  # ten beyond each 2.5% point
+MAX_STRETCH = 2.5  # so that limits can still fail
+SUSPECT_SHARE = 0.08  # of a sample: the outliers that a tail limit withstands
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,8 @@ def pool_variances(
     ratios = []
     for codes in parents:
         size = int(codes.max()) + 1
-        seen, expected = (
-            np.column_stack([group_sum(codes, column, size) for column in table.T]) for table in (squares / prior, dof)
-        )
+        seen = np.column_stack([group_sum(codes, column, size) for column in (squares / prior).T])
+        expected = np.column_stack([group_sum(codes, column, size) for column in dof.T])
         ratios.append((seen + PARENT_DOF) / (expected + PARENT_DOF))
         prior *= ratios[-1][codes]
     informative = dof >= 2
@@ -54,9 +55,9 @@ def _best_prior(squares: np.ndarray, dof: np.ndarray) -> tuple[float, float]:
     step = len(dof) // 3000 + 1
     squares, dof = squares[::step], dof[::step]
     likelihoods = {}
-    for prior_dof in _PRIOR_DOFS:
+    for prior_dof in PRIOR_DOFS:
         normaliser = betaln(dof / 2, prior_dof / 2).sum()
-        for scale in _PRIOR_SCALES:
+        for scale in PRIOR_SCALES:
             total = scale * prior_dof
             fit = -(dof.sum() * np.log(total) + (dof + prior_dof) @ np.log1p(squares / total)) / 2
             likelihoods[scale, float(prior_dof)] = fit - normaliser
@@ -74,7 +75,8 @@ def t_equivalent(z: np.ndarray, dof: np.ndarray) -> np.ndarray:
 
 def has_heavy_tails(z: np.ndarray) -> bool:
     """Heavy tails show on both sides, and crowd the values near 3σ too. Faults are mostly high, or lie beyond a gap."""
-    near, expected = ((np.abs(z) > SHOULDER[0]) & (np.abs(z) < SHOULDER[1])).sum(), _SHOULDER_SHARE * len(z)
+    near = ((np.abs(z) > SHOULDER[0]) & (np.abs(z) < SHOULDER[1])).sum()
+    expected = SHOULDER_SHARE * len(z)
     return bool(near > expected + 1.5 * np.sqrt(expected) and (z > 3).sum() <= 3 * (z < -3).sum())
 
 
@@ -83,18 +85,16 @@ def tail_stretches(z: np.ndarray, kind: np.ndarray, kinds: int) -> np.ndarray:
 
     It is read from the 2.5% points, where faults are too few to matter, and gross outliers are left out.
     """
-    ordinary = np.abs(z) < _GROSS_Z
+    ordinary = np.abs(z) < GROSS_Z
     z, kind = z[ordinary], kind[ordinary]
     overall = _stretch(z)
-    return np.array(
-        [_stretch(z[kind == one]) if (kind == one).sum() >= _TAIL_ROWS else overall for one in range(kinds)]
-    )
+    return np.array([_stretch(z[kind == one]) if (kind == one).sum() >= TAIL_ROWS else overall for one in range(kinds)])
 
 
 def _stretch(z: np.ndarray) -> np.ndarray:
     if len(z) < 40:
         return np.ones(2)
-    excess = (np.abs(np.quantile(z, [0.025, 0.975])) - 1) / 0.96 - 1
+    excess = (np.abs(np.quantile(z, [0.025, 0.975])) - 1) / (1.96 - 1) - 1
     standard_error = 2.8 / np.sqrt(len(z))
     # Narrower limits need more evidence than wider ones.
     credible = np.maximum(excess - standard_error / 2, 0) + np.minimum(excess + 2 * standard_error, 0) / 2
@@ -110,9 +110,6 @@ def unstretched(z: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
 def stretched(z: float, stretch: np.ndarray) -> np.ndarray:
     """Where a calibrated z of 1 or more lies on the raw scale."""
     return 1 + (z - 1) * stretch
-
-
-SUSPECT_SHARE = 0.08
 
 
 def tail_limit(values: np.ndarray, rate: float) -> float:

@@ -7,6 +7,9 @@ from itertools import pairwise
 import numpy as np
 
 BATCH = 256
+LEARNING_RATE = 3e-3  # at its peak, after the first 5% of the steps
+WEIGHT_DECAY = 0.4
+KNEE = 0.01  # so small that the Huber loss fits the median
 _CHUNK = 2048  # rows whose activations stay in cache
 
 
@@ -51,18 +54,7 @@ def backpropagate(network: Network, x: np.ndarray, y: np.ndarray, knee: float, g
             error *= layers[index] > 0
 
 
-def train(
-    x: np.ndarray,
-    y: np.ndarray,
-    rows: np.ndarray,
-    *,
-    widths: Sequence[int],
-    steps: int,
-    seed: int,
-    rate: float = 3e-3,
-    decay: float = 0.4,
-    knee: float = 0.01,
-) -> Network:
+def train(x: np.ndarray, y: np.ndarray, rows: np.ndarray, *, widths: Sequence[int], steps: int, seed: int) -> Network:
     """AdamW on batches drawn from `rows`. The last of `widths` is k, and `x` should be standardised."""
     random = np.random.default_rng(seed)
     shapes = list(pairwise([x.shape[1], *widths]))
@@ -72,19 +64,17 @@ def train(
         weight[:] = random.normal(0, len(weight) ** -0.5, weight.shape)
     for step in range(1, steps + 1):
         batch = rows[random.integers(len(rows), size=BATCH)]
-        backpropagate(network, x.take(batch, axis=0).astype(np.float32), y[batch], knee, gradient)
+        backpropagate(network, x.take(batch, axis=0).astype(np.float32), y[batch], KNEE, gradient)
         # The tiny constants keep the moments of idle units out of the denormal range, where arithmetic crawls.
         momentum += 0.1 * (slope - momentum) + 1e-20
         power += 0.01 * (slope * slope - power) + 1e-20
-        pace = rate * min(step / (0.05 * steps), (steps + 1 - step) / (0.95 * steps))
-        values *= 1 - pace * decay
-        values -= pace * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step) * momentum / (np.sqrt(power) + 1e-8)
+        rate = LEARNING_RATE * min(step / (0.05 * steps), (steps + 1 - step) / (0.95 * steps))
+        values *= 1 - rate * WEIGHT_DECAY
+        values -= rate * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step) * momentum / (np.sqrt(power) + 1e-8)
     return _view(values.astype(np.float16), shapes)
 
 
 def _view(values: np.ndarray, shapes: list[tuple[int, int]]) -> Network:
     """Layers that share one flat array, so that the optimiser updates them all at once."""
     parts = np.split(values, np.cumsum([size for a, b in shapes for size in (a * b, b)])[:-1])
-    return Network(
-        tuple(part.reshape(shape) for part, shape in zip(parts[::2], shapes, strict=True)), tuple(parts[1::2])
-    )
+    return Network(tuple(map(np.reshape, parts[::2], shapes)), tuple(parts[1::2]))

@@ -1,17 +1,12 @@
-"""Principal components of a few rows, however wide.
-
-Wide data go through the rows' Gram matrix in column blocks, so that they are never copied whole. Data too large to
-hold at all can be fed block by block to `centred_gram`.
-"""
+"""Principal components. Rows too wide to hold can be fed to `centred_gram` in blocks of columns."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-BLOCK_VALUES = 1 << 20
-# A mode with less than this share of the first one's variance is rounding error.
-NEGLIGIBLE_VARIANCE = 1e-12
+BLOCK_VALUES = 1 << 20  # 8 MB
+NEGLIGIBLE_VARIANCE = 1e-12  # of the first mode's: less is rounding error
 
 
 @dataclass(frozen=True)
@@ -21,15 +16,8 @@ class Pca:
     variances: np.ndarray
     total_variance: float
 
-    @property
-    def explained(self) -> np.ndarray:
-        return self.variances / self.total_variance
-
     def scores(self, rows: np.ndarray) -> np.ndarray:
-        scores = np.zeros((*rows.shape[:-1], len(self.components)))
-        for columns in column_blocks(rows.size // len(self.mean) + len(self.components), len(self.mean)):
-            scores += (rows[..., columns].astype(float) - self.mean[columns]) @ self.components[:, columns].T
-        return scores
+        return (rows.astype(float) - self.mean) @ self.components.T
 
     def reconstruct(self, scores: np.ndarray) -> np.ndarray:
         return self.mean + scores.astype(self.components.dtype) @ self.components
@@ -62,22 +50,18 @@ def fit_pca(rows: np.ndarray, n_components: int | None = None) -> Pca:
     """
     count, width = rows.shape
     dtype = np.result_type(rows.dtype, np.float32)
-    mean = np.empty(width, dtype)
+    centred = _centred(rows)
     if width <= count:
-        centred = _centred(rows)
         products = centred.T @ centred
         squares, components = _leading_eigenvectors(products, n_components)
-        mean[:] = rows.mean(axis=0, dtype=float)
-        variances, components = squares / max(count - 1, 1), components.astype(dtype)
+        variances = squares / max(count - 1, 1)
     else:
-        products = centred_gram(rows[:, columns] for columns in column_blocks(count, width))
+        products = centred @ centred.T
         variances, weights = gram_modes(products, n_components)
-        components = np.empty((len(weights), width), dtype)
-        for columns in column_blocks(count, width):
-            mean[columns] = rows[:, columns].mean(axis=0, dtype=float)
-            components[:, columns] = weights @ _centred(rows[:, columns])
-    components *= np.where(components.sum(axis=1, dtype=float) < 0, -1, 1).astype(dtype)[:, None]
-    return Pca(mean, components, variances, float(np.trace(products)) / max(count - 1, 1))
+        components = weights @ centred
+    components[components.sum(axis=1) < 0] *= -1
+    mean = rows.mean(axis=0, dtype=float).astype(dtype)
+    return Pca(mean, components.astype(dtype), variances, float(np.trace(products)) / max(count - 1, 1))
 
 
 def _centred(block: np.ndarray) -> np.ndarray:

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.stats.groups import group_sum
+from monitor.stats.robust import huber_weights
+
+KNEE = 2.5  # in σ: a group further from its parents' level pulls no harder on them
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,8 @@ class Pooled:
 
 def excess_variance(deviations: np.ndarray, variances: np.ndarray, guess: float) -> float:
     """The spread of true values behind noisy ones. The guess counts as one more, exact, observation."""
-    squares, variances = np.append(deviations**2, guess), np.append(variances, 0)
+    squares = np.append(deviations**2, guess)
+    variances = np.append(variances, 0)
     excess = guess
     for _ in range(12):
         total = variances + excess
@@ -43,14 +47,16 @@ def pool_levels(
     """Fit levels as a sum of crossed random effects. `guesses` are each factor's variance, and then a group's own."""
     *spreads, own = guesses
     centre = float(np.median(levels))
-    sizes = [int(codes.max()) + 1 for codes in parents]
-    effects = [np.zeros(size) for size in sizes]
+    effects = [np.zeros(codes.max() + 1) for codes in parents]
     residual = levels - centre
     for _ in range(15):
         total = variances + own
-        weights = np.minimum(1, 2.5 * np.sqrt(total) / np.maximum(np.abs(residual), 1e-12)) / total
-        factors, prior, prior_variance = [], np.full(len(levels), centre), np.zeros(len(levels))
-        for index, (codes, size) in enumerate(zip(parents, sizes, strict=True)):
+        weights = huber_weights(residual, KNEE * np.sqrt(total)) / total
+        factors = []
+        prior = np.full(len(levels), centre)
+        prior_variance = np.zeros(len(levels))
+        for index, codes in enumerate(parents):
+            size = len(effects[index])
             residual += effects[index][codes]
             sums = group_sum(codes, weights * residual, size)
             precision = group_sum(codes, weights, size) + 1 / spreads[index]
@@ -102,7 +108,8 @@ class LineSums:
         self, level: np.ndarray | float, level_variance: np.ndarray | float, slope_variance: np.ndarray | float
     ) -> Lines:
         """The priors are normal, and the slope's is centred on zero. Infinite variances give least squares."""
-        weight, xx = self.weight + 1 / level_variance, self.xx + 1 / slope_variance
+        weight = self.weight + 1 / level_variance
+        xx = self.xx + 1 / slope_variance
         y = self.y + level / level_variance
         determinant = weight * xx - self.x**2
         return Lines(

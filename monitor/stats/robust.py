@@ -1,21 +1,28 @@
-"""Chen and Paschalidis's Wasserstein robust regression: minimise mean |y − Xβ| + ε‖(−β, 1)‖₂.
+"""Huber's weights, and Chen and Paschalidis's Wasserstein regression: minimise mean |y − Xβ| + ε‖(−β, 1)‖₂.
 
-Intercepts are not penalised. The solver is a primal-dual interior-point method with Mehrotra's corrector, whose
-steps each cost one sparse Gram matrix.
+Intercepts are not penalised. The solver is a primal-dual interior-point method with Mehrotra's corrector.
 """
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import linalg
 
-from monitor.stats.design import Design
 from monitor.stats.groups import group_median, group_sum
 
-EPSILONS = (0.003, 0.03, 0.3)
-CHOICE_ROWS = 9000
+if TYPE_CHECKING:  # Huber's weights do without Numba
+    from monitor.stats.design import Design
+
+EPSILONS = (0.003, 0.03, 0.3)  # from nearly least absolute deviations to strong shrinkage
+CHOICE_ROWS = 9000  # keeps the nine trial fits quick
 MAX_STEPS = 80
 SD_PER_MAD = 1.4826  # of a normal distribution: 1 / Φ⁻¹(3/4)
+
+
+def huber_weights(residuals: np.ndarray, knee: np.ndarray | float) -> np.ndarray:
+    """For iteratively reweighted least squares: with these, a residual beyond the knee counts linearly."""
+    return knee / np.maximum(abs(residuals), knee)
 
 
 @dataclass(frozen=True)
@@ -24,15 +31,11 @@ class RobustFit:
     intercepts: np.ndarray  # NaN for a group without rows
     epsilon: float
 
-    def predict(self, design: Design) -> np.ndarray:
+    def predict(self, design: "Design") -> np.ndarray:
         return design.x @ self.coefficients + self.intercepts[design.group]
 
-    def objective(self, design: Design, y: np.ndarray) -> float:
-        penalty = self.epsilon * np.hypot(1, np.linalg.norm(self.coefficients))
-        return float(np.abs(y - self.predict(design)).mean() + penalty)
 
-
-def wasserstein_cv(design: Design, y: np.ndarray, start: np.ndarray, tolerance: float = 1e-6) -> RobustFit:
+def wasserstein_cv(design: "Design", y: np.ndarray, start: np.ndarray, tolerance: float = 1e-6) -> RobustFit:
     """Choose ε by three-fold cross-validation, then fit all rows.
 
     A large table is thinned for the choice. The best penalty on the summed loss does not depend on the number of
@@ -41,7 +44,8 @@ def wasserstein_cv(design: Design, y: np.ndarray, start: np.ndarray, tolerance: 
     sample = np.random.default_rng(0).permutation(len(y))[:CHOICE_ROWS]
     errors = np.zeros(len(EPSILONS))
     for held_out in np.array_split(np.arange(len(sample)), 3):
-        kept, tested = np.sort(np.delete(sample, held_out)), sample[held_out]
+        kept = np.sort(np.delete(sample, held_out))
+        tested = sample[held_out]
         train, test = design.rows(kept), design.rows(tested)
         for index, epsilon in enumerate(EPSILONS):
             fit = wasserstein(train, y[kept], epsilon, tolerance=1e-2)
@@ -50,7 +54,7 @@ def wasserstein_cv(design: Design, y: np.ndarray, start: np.ndarray, tolerance: 
 
 
 def wasserstein(
-    design: Design, y: np.ndarray, epsilon: float, start: np.ndarray | None = None, tolerance: float = 1e-8
+    design: "Design", y: np.ndarray, epsilon: float, start: np.ndarray | None = None, tolerance: float = 1e-8
 ) -> RobustFit:
     """Stops when the duality gap is below `tolerance` times the mean absolute residual."""
     beta = np.zeros(design.x.shape[1]) if start is None else start.astype(float)
@@ -65,7 +69,9 @@ def wasserstein(
         target = gap / 2 * (point.moved(trial, point.reach(trial)).gap() / gap) ** 3
         beta_step, fit_step, step = newton.step(target + trial.above * trial.sign, target - trial.below * trial.sign)
         length = 0.995 * point.reach(step)
-        point, beta, residual = point.moved(step, length), beta + length * beta_step, residual - length * fit_step
+        point = point.moved(step, length)
+        beta += length * beta_step
+        residual -= length * fit_step
         allowed = tolerance * max(float(np.abs(residual).mean()), 1e-4 * spread)
         if point.gap() < allowed and np.abs(fit_step).mean() * length < np.sqrt(tolerance) * spread:
             break
@@ -98,7 +104,7 @@ class _Point:
 class _Newton:
     """The optimality conditions, linearised at a point and reduced to weighted least squares."""
 
-    def __init__(self, design: Design, point: _Point, residual: np.ndarray, beta: np.ndarray, penalty: float) -> None:
+    def __init__(self, design: "Design", point: _Point, residual: np.ndarray, beta: np.ndarray, penalty: float) -> None:
         self.design, self.point, self.residual = design, point, residual
         self.room_above, self.room_below = 1 - point.sign, 1 + point.sign
         self.weights = 1 / (point.above / self.room_above + point.below / self.room_below)
@@ -129,8 +135,3 @@ class _Newton:
 
     def _per_weight(self, values: np.ndarray) -> np.ndarray:
         return (group_sum(self.design.group, values, self.design.groups) / self.totals)[self.design.group]
-
-
-def huber_weights(residuals: np.ndarray, knee: np.ndarray | float) -> np.ndarray:
-    """For iteratively reweighted least squares: with these, a residual beyond the knee counts linearly."""
-    return knee / np.maximum(abs(residuals), knee)

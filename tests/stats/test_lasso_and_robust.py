@@ -41,6 +41,12 @@ def test_lasso_leaves_group_intercepts_unpenalised():
     assert centred @ ours.coefficients == pytest.approx(theirs.predict(centred), abs=0.02)
 
 
+def test_lasso_leaves_out_a_column_that_is_constant_within_groups():
+    design, x, y = table(1, groups=7)
+    x[:, 0] = 0.1 * design.group + 0.7
+    assert not lasso_cv(Design(sparse.csr_array(x), design.group, 7), y, np.arange(len(y)) % 5).path[0].any()
+
+
 def test_standardised_columns_have_unit_variance_within_groups_and_constants_vanish():
     design, x, _ = table(2, groups=7)
     x[:, 0] = design.group + 1.0
@@ -57,7 +63,9 @@ def test_robust_fit_reaches_the_optimum_of_cvxpy(seed, epsilon, groups):
     beta, intercepts = cp.Variable(18), cp.Variable(groups)
     loss = cp.norm1(y - x @ beta - intercepts[design.group]) / len(y)
     optimum = cp.Problem(cp.Minimize(loss + epsilon * cp.norm2(cp.hstack([-beta, 1])))).solve(cp.CLARABEL)
-    assert wasserstein(design, y, epsilon).objective(design, y) == pytest.approx(optimum, rel=1e-6)
+    fit = wasserstein(design, y, epsilon)
+    reached = np.abs(y - fit.predict(design)).mean() + epsilon * np.linalg.norm([*fit.coefficients, 1])
+    assert reached == pytest.approx(optimum, rel=1e-6)
 
 
 def test_a_tenth_of_gross_outliers_barely_moves_the_robust_fit():

@@ -41,13 +41,14 @@ def test_with_a_prior_a_deletion_residual_equals_that_of_a_refit_without_the_row
     assert deleted.residual == pytest.approx(refitted)
 
 
-def test_group_medians_modes_and_ranks_match_pandas():
+def test_group_medians_modes_and_ranks():
     random = np.random.default_rng(0)
     group, values = random.choice([0, 1, 2, 4], 500), random.normal(0, 30, 500)
     values[::7] = np.nan
-    by_group = pd.Series(values).groupby(group)
-    assert group_median(group, values, 5) == pytest.approx(by_group.median().reindex(range(5)).to_numpy(), nan_ok=True)
-    assert (Members(group, 5).ranks() == by_group.cumcount()).all()
+    values[::11] = np.inf
+    medians = [np.median(values[(group == one) & np.isfinite(values)]) if one != 3 else np.nan for one in range(5)]
+    assert group_median(group, values, 5) == pytest.approx(medians, nan_ok=True)
+    assert (Members(group, 5).ranks() == pd.Series(values).groupby(group).cumcount()).all()
     assert group_mode(np.array([0, 0, 0, 2]), np.array([5, 3, 5, 1]), 3).tolist() == [5, -1, 1]
 
 
