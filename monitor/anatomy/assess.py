@@ -1,26 +1,21 @@
 """One course, from its fractions to its scores, its finding and its report."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from monitor.anatomy.change import Movement
-from monitor.anatomy.course import Course, Intake, assemble
-from monitor.anatomy.finding import course_finding, movement_table
-from monitor.anatomy.model import fit_model
-from monitor.anatomy.model_sections import model_sections
-from monitor.anatomy.pictures import score_charts, slice_chart
+from monitor.anatomy import report
+from monitor.anatomy.course import Intake, assemble
+from monitor.anatomy.model import fit_model, margin_miss_rate
 from monitor.anatomy.records import Fraction
-from monitor.anatomy.synthetic import SYNTHETIC_FIELDS, margin_miss_rate
-from monitor.anatomy.watch import Look, watch
+from monitor.anatomy.scoring import FractionScore, score_course
 from monitor.config.anatomy import AnatomySettings
 from monitor.findings.assessment import Assessment
-from monitor.findings.figures import Section
 
 SCORE_NUMBERS = ("displacement_mm", "t2", "t2_limit", "error_mm", "error_limit_mm", "movement_mm")
 SCORE_COLUMNS = ("case", "fraction", "status", "reason", "flags", *SCORE_NUMBERS)
+SYNTHETIC_FIELDS = 1000  # gives a rate to about 1%
 TOO_EARLY = "Too early for a model, so judged by the fixed limit and the mean shift."
 
 
@@ -30,54 +25,33 @@ def assess(
     """Every fraction's scores, and at most one finding, whose cause is `name`. `detailed` adds a report's sections."""
     course, intake = assemble(fractions)
     if course is None:
-        return Assessment(_scores(intake, {}))
-    looks = watch(course, settings)
-    scores = _scores(intake, {fraction.case: look for fraction, look in zip(course.fractions, looks, strict=True)})
-    margin, sections = "", list[Section]()
-    if len(looks) >= settings.first_fractions and (detailed or any(look.sign for look in looks)):
+        return Assessment(_table(intake, {}))
+    scores = score_course(course, settings)
+    signalled = any(score.signal for score in scores)
+    margin = ""
+    sections = []
+    if len(scores) >= settings.first_fractions and (detailed or signalled):
         model = fit_model(course.rows)
-        coefficients = model.draw(SYNTHETIC_FIELDS, np.random.default_rng(0))
-        rate = margin_miss_rate(course, model, coefficients, settings.margin_mm)
-        if course.organs and rate is not None:
-            target = course.organs.target
-            margin = f"{target} leaves a {settings.margin_mm:g} mm margin on {rate:.0%} of days like those so far."
+        drawn = model.draw(SYNTHETIC_FIELDS, np.random.default_rng(0))
+        rate = margin_miss_rate(course, model, drawn, settings.margin_mm)
+        margin = report.margin_sentence(course, rate, settings.margin_mm)
         if detailed:
-            sections += model_sections(course, model, coefficients)
+            sections = report.model_sections(course, model, drawn)
     if detailed:
-        sections = [_fractions_section(course, looks, settings), _mean_section(course, margin), *sections]
-    finding = course_finding(course, looks, name, margin, settings)
-    notes = tuple(f"{name}: {note}" for note in intake.notes)
-    return Assessment(scores, (finding,) if finding else (), tuple(sections), notes)
+        sections = report.course_sections(course, scores, margin, settings) + sections
+    findings = (report.course_finding(course, scores, name, margin, settings),) if signalled else ()
+    table = _table(intake, dict(zip(course.cases, scores, strict=True)))
+    return Assessment(table, findings, tuple(sections), tuple(f"{name}: {note}" for note in intake.notes))
 
 
-def _scores(intake: Intake, looks: dict[int, Look]) -> pd.DataFrame:
+def _table(intake: Intake, scores: dict[int, FractionScore]) -> pd.DataFrame:
     rows = []
     for case, number in sorted(intake.numbers.items(), key=lambda item: item[1]):
-        row: dict[str, Any] = {"status": "rejected", "reason": intake.rejected.get(case), "flags": ""}
-        if look := looks.get(case):
-            early = np.isnan(look.t2)
-            row = {name: getattr(look, name) for name in SCORE_NUMBERS} | {
-                "status": "rules_only" if early else "modelled",
-                "reason": f"{TOO_EARLY if early else ''} {intake.remarks[case]}".strip(),
-                "flags": ";".join(look.flags),
-            }
-        rows.append(row | {"case": case, "fraction": number})
+        row = {"case": case, "fraction": number, "status": "rejected", "reason": intake.rejected.get(case), "flags": ""}
+        if score := scores.get(case):
+            row |= {name: getattr(score, name) for name in SCORE_NUMBERS}
+            row.update(status="modelled", reason=intake.remarks[case], flags=";".join(score.flags))
+            if np.isnan(score.t2):
+                row.update(status="rules_only", reason=f"{TOO_EARLY} {intake.remarks[case]}".strip())
+        rows.append(row)
     return pd.DataFrame(rows, columns=SCORE_COLUMNS)
-
-
-def _fractions_section(course: Course, looks: Sequence[Look], settings: AnatomySettings) -> Section:
-    missing = sorted(set(range(1, course.numbers[-1])) - set(course.numbers.tolist()))
-    text = (
-        f"Watched: {', '.join(course.regions)}, at {max(course.grid.spacing_mm):.1f} mm. Each fraction is scored on "
-        f"those before it, and is flagged only if the motion also reaches {settings.change_mm:g} mm."
-    )
-    gaps = f" Fractions without a usable field: {', '.join(map(str, missing))}." if missing else ""
-    return Section("Fraction by fraction", text + gaps, charts=score_charts(course, looks, settings))
-
-
-def _mean_section(course: Course, margin: str) -> Section:
-    mean = Movement.of(course, course.vectors_mm.mean(axis=0))
-    title = "Mean shift from planning"
-    unknown = "How often the target leaves its margin is not estimated: that needs a target, and enough fractions."
-    charts = slice_chart(course, mean, title, cut=0), slice_chart(course, mean, title, cut=2)
-    return Section("Mean anatomy and margin", margin or unknown, (movement_table(course, mean, title),), charts)

@@ -1,4 +1,4 @@
-"""Has the anatomy stepped, or moved steadily, since the course began?
+"""Has the anatomy stepped, moved steadily, or lain away from where it was planned?
 
 Each possible step, and a straight line, is regressed on the fractions' leading principal components, in the whole
 volume and in ever smaller parts of it. The components ignore the order of the fractions, so for independent Gaussian
@@ -14,24 +14,28 @@ from scipy import sparse, special
 
 from monitor.anatomy.course import Course
 from monitor.anatomy.fields import length
+from monitor.config.anatomy import AnatomySettings
 
-CELL_MM, MAX_CELLS = 10.0, 2000
-BOXES_ACROSS = (1, 2, 3)
-COMPONENTS = (1, 2, 3, 5, 8, 12)
-LASTING = 3  # fractions, for a step: two odd days in a row are not one
+CELL_MM, MAX_CELLS = 10.0, 2000  # the smallest parts, which grow in a large volume to keep the search quick
+BOXES_ACROSS = (1, 2, 3)  # the whole, its halves and its thirds
+COMPONENTS = (1, 2, 3, 5, 8, 12)  # each count is tried
+MIN_STEP_FRACTIONS = 3  # two odd days in a row are no step
 ROUNDING = 1e-5  # of the largest variance; records are stored at half precision
-MAX_MEMORY = 0.6
-# For each size of part, at each fraction. Set by simulating whole courses, which look at many steps many times.
-FALSE_ALARM_RATE = 1e-5
+MAX_AUTOCORRELATION = 0.6  # taking out more would take a trend with it
+FALSE_ALARM_RATE = 1e-5  # for each size of part, at each fraction; set by simulating whole courses
 FULL_RATE_FROM = 30  # earlier fractions get less of it, since only a gross change can be seen so soon
-SURE_SHARE = 2 / 3  # of the change that matters, left after taking off two standard errors
+# A lower confidence bound must reach these shares of the movement that matters.
+CHANGE_BOUND_SHARE, SHIFT_BOUND_SHARE = 2 / 3, 0.8
+SHIFT_CONFIDENCE = 0.999  # high, because every fraction tests again
+# The planning image is itself one day's anatomy, so somewhere it always lies a few SDs from the mean.
+LOCAL_SHIFT_SDS = 4.0
 
 
 @dataclass(frozen=True)
 class Movement:
     vectors_mm: np.ndarray  # for every watched voxel
     size_mm: float
-    voxel: int  # where it is surest
+    voxel: int  # where it is clearest
 
     @classmethod
     def of(cls, course: Course, vectors_mm: np.ndarray) -> "Movement":
@@ -39,11 +43,32 @@ class Movement:
 
 
 @dataclass(frozen=True)
-class Change:
-    """The movement is after less before, or a trend's rise over the course so far."""
+class Signal:
+    """A reason for a finding. A step's movement is after less before, and a trend's is its rise so far."""
 
-    onset: int | None  # the index of the first fraction after a step; None for a trend
+    cause: str  # step, trend, shift, limit or erratic
+    onset: int  # a fraction's index in the course
     movement: Movement
+
+
+def find_shift(course: Course, count: int, settings: AnatomySettings) -> Signal | None:
+    """A shift counts in a whole structure; in a part of one, when it is past the fixed limit or any day's motion."""
+    days = course.vectors_mm[:count]
+    mean = days.mean(axis=0)
+    sizes = length(mean)
+    if course.peak_mm(sizes) < settings.shift_mm:
+        return None
+    margin_sds = special.stdtrit(count - 1, SHIFT_CONFIDENCE) / np.sqrt(count)
+    spread = _along(days, mean).std(axis=0, ddof=1)
+    lower = sizes - margin_sds * spread
+    local_mm = np.clip(LOCAL_SHIFT_SDS * spread, settings.shift_mm, max(settings.shift_mm, settings.limit_mm))
+    shifted = course.peak_mm(np.where(lower >= local_mm, sizes, 0)) > 0
+    for region in course.regions.values():
+        centres = days[:, region].mean(axis=1, keepdims=True)
+        travel = _along(centres, centres.mean(axis=0))
+        bound = travel.mean() - margin_sds * travel.std(ddof=1)
+        shifted |= travel.mean() >= settings.shift_mm and bound >= SHIFT_BOUND_SHARE * settings.shift_mm
+    return Signal("shift", 0, Movement(mean, course.peak_mm(sizes), int(lower.argmax()))) if shifted else None
 
 
 class ChangeSearch:
@@ -60,13 +85,13 @@ class ChangeSearch:
         self._boxes = [_overlapping_boxes(places, across) for across in BOXES_ACROSS]
         self._grams = [np.array([_gram(self._cells[box]) for box in boxes]) for boxes in self._boxes]
 
-    def find(self, count: int, matters_mm: float) -> Change | None:
+    def find(self, count: int, matters_mm: float) -> Signal | None:
         """The clearest change among the first `count` fractions that is both beyond chance and large enough."""
         numbers = self._course.numbers[:count]
-        onsets = [None, *range(2, count - LASTING + 1)]
+        onsets = range(2, count - MIN_STEP_FRACTIONS + 1)
         line = (numbers - numbers[0]) / np.ptp(numbers)
-        shapes = np.array([line if onset is None else np.arange(count) >= onset for onset in onsets])
-        whitening = _whitening(numbers, _memory(self._grams[0][0, :count, :count]))
+        shapes = np.array([line, *(np.arange(count) >= onset for onset in onsets)])
+        whitening = _whitening(numbers, _autocorrelation(self._grams[0][0, :count, :count]))
         contrasts = shapes @ whitening.T / length(shapes @ whitening.T)[:, None]
         candidates = []
         for boxes, grams in zip(self._boxes, self._grams, strict=True):
@@ -79,7 +104,7 @@ class ChangeSearch:
         rate = FALSE_ALARM_RATE * min(1, count / FULL_RATE_FROM)
         for p, shape, part in sorted(candidates, key=lambda candidate: candidate[0]):
             if p < rate and (movement := self._measure(shapes[shape], part, matters_mm)):
-                return Change(onsets[shape], movement)
+                return Signal("step", onsets[shape - 1], movement) if shape else Signal("trend", 0, movement)
         return None
 
     def _measure(self, shape: np.ndarray, part: np.ndarray, matters_mm: float) -> Movement | None:
@@ -87,15 +112,15 @@ class ChangeSearch:
         days = self._course.vectors_mm[: len(shape)]
         vectors = np.tensordot((shape / (shape @ shape)).astype(np.float32), days, 1)
         sizes = length(vectors)
-        scatter = (along(days, vectors) - np.outer(shape, sizes)).std(axis=0, ddof=2)
-        sure = sizes - 2 * scatter / np.sqrt(shape @ shape)
+        scatter = (_along(days, vectors) - np.outer(shape, sizes)).std(axis=0, ddof=2)
+        lower = sizes - 2 * scatter / np.sqrt(shape @ shape)
         peak = self._course.peak_mm
-        if peak(sizes[part]) < matters_mm or peak(sure[part]) < SURE_SHARE * matters_mm:
+        if peak(sizes[part]) < matters_mm or peak(lower[part]) < CHANGE_BOUND_SHARE * matters_mm:
             return None
-        return Movement(vectors, peak(sizes[sure >= SURE_SHARE * matters_mm]), int(sure.argmax()))
+        return Movement(vectors, peak(sizes[lower >= CHANGE_BOUND_SHARE * matters_mm]), int(lower.argmax()))
 
 
-def along(days: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+def _along(days: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """Each day's displacement at each voxel, in the direction of that voxel's vector."""
     return np.einsum("dvi,vi->dv", days, vectors / np.maximum(length(vectors), 1e-9)[:, None])
 
@@ -112,17 +137,17 @@ def _overlapping_boxes(places: np.ndarray, across: int) -> np.ndarray:
     return np.array(list({box.tobytes(): box for box in boxes if box.any()}.values()))
 
 
-def _memory(gram: np.ndarray) -> float:
+def _autocorrelation(gram: np.ndarray) -> float:
     """How much a day resembles the last: days two apart differ 1 + ρ times as much. A step's jumps are left out."""
     distances = np.diag(gram) + np.diag(gram)[:, None] - 2 * gram
     next_day, day_after = (np.sort(np.diag(distances, lag))[:-lag] for lag in (1, 2))
     ratio = day_after.mean() / next_day.mean() if next_day.any() else 1
-    return float(np.clip(ratio - 1, 0, MAX_MEMORY))
+    return float(np.clip(ratio - 1, 0, MAX_AUTOCORRELATION))
 
 
-def _whitening(numbers: np.ndarray, memory: float) -> np.ndarray:
-    """Takes the mean, and each day's memory of the last, out of a series."""
-    whitening = np.linalg.inv(np.linalg.cholesky(memory ** np.abs(numbers - numbers[:, None])))
+def _whitening(numbers: np.ndarray, autocorrelation: float) -> np.ndarray:
+    """Takes the mean and the autocorrelation out of a series."""
+    whitening = np.linalg.inv(np.linalg.cholesky(autocorrelation ** np.abs(numbers - numbers[:, None])))
     constant = whitening.sum(axis=1)
     return whitening - np.outer(constant, constant @ whitening) / (constant @ constant)
 

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import mode
 
 import numpy as np
 from scipy import ndimage
@@ -12,11 +14,10 @@ from monitor.anatomy.records import Fraction, Organs
 from monitor.errors import Rejected
 from monitor.geometry.grid import Grid
 
-MAX_FRACTIONS = 200
-MIN_COVERED = 0.5
-FOLDED_NOTED, FOLDED_REJECTED = 0.001, 0.05
+MAX_FRACTIONS = 200  # more must be several courses
+MIN_COVERED = 0.5  # of the usual volume, so that one stray field cannot shrink the watch
+FOLDED_NOTED, FOLDED_REJECTED = 0.001, 0.05  # shares of the volume
 PEAK_CC = 2.0
-WHOLE_FIELD = "Whole field"
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,17 @@ class Course:
     organs: Organs | None
 
     @property
+    def cases(self) -> list[int]:
+        return [fraction.case for fraction in self.fractions]
+
+    @property
     def rows(self) -> np.ndarray:
         return self.vectors_mm.reshape(len(self.numbers), -1)
 
-    @property
+    @cached_property
     def regions(self) -> dict[str, np.ndarray]:
         """Which of the watched voxels each structure holds."""
-        masks = self.organs.masks if self.organs else {WHOLE_FIELD: self.mask}
+        masks = self.organs.masks if self.organs else {"Whole field": self.mask}
         return {name: mask[self.mask] for name, mask in masks.items() if mask[self.mask].any()}
 
     def peak_mm(self, lengths_mm: np.ndarray) -> float:
@@ -58,35 +63,34 @@ class Intake:
 
 def assemble(fractions: Sequence[Fraction]) -> tuple[Course | None, Intake]:
     in_time = sorted(fractions, key=lambda fraction: (fraction.acquired_at, fraction.case))
-    intake = Intake({each.case: each.record.number or rank for rank, each in enumerate(in_time, start=1)}, {}, {}, [])
+    numbers = {each.case: each.record.number or rank for rank, each in enumerate(in_time, start=1)}
+    intake = Intake(numbers, {}, {}, [])
     organs = next((each.record.organs for each in reversed(in_time) if each.record.organs), None)
     fields = _from_planning(_one_each(in_time, intake), intake)
     if not fields:
         return None, intake
-    grid = Counter(enclosing_grid(field) for field in fields.values()).most_common(1)[0][0]
-    if organs and (doubt := _unusable(organs, fields.values())):
-        intake.notes.append(f"{doubt}, so the whole field is watched. Give the plan's own structure set.")
+    if organs and (problem := _unusable(organs, fields.values())):
+        intake.notes.append(f"{problem}, so the whole field is watched. Give the plan's own structure set.")
         organs = None
-    grid, region = (organs.grid, _union(organs)) if organs else (grid, np.ones(grid.shape, bool))
+    grid = organs.grid if organs else mode(map(enclosing_grid, fields.values()))
+    region = _union(organs) if organs else np.ones(grid.shape, bool)
     points = centres_mm(grid_axes(grid), grid.shape)
     sampled = {case: sample(field, points) for case, field in fields.items()}
     usual = region & (np.mean([np.isfinite(vectors[..., 0]) for vectors in sampled.values()], axis=0) >= 0.5)
     mask = usual.copy()
     for case, vectors in sampled.items():
         try:
-            mask, remark = _admit(Field(grid_axes(grid), vectors), mask, usual)
-            intake.remarks[case] = remark
+            mask, intake.remarks[case] = _admit(Field(grid_axes(grid), vectors), mask, usual)
         except Rejected as error:
             intake.rejected[case] = str(error)
-    kept = sorted((each for each in in_time if each.case not in intake.rejected), key=lambda f: intake.numbers[f.case])
+    kept = sorted((each for each in in_time if each.case not in intake.rejected), key=lambda each: numbers[each.case])
     if not kept:
         return None, intake
-    if mask.sum() < 0.95 * (whole := region if organs else usual).sum():
-        share = mask.sum() / whole.sum()
+    share = mask.sum() / (region if organs else usual).sum()
+    if share < 0.95:
         intake.notes.append(f"Only the {share:.0%} of the volume that every fraction's field covers is watched.")
-    numbers = np.array([intake.numbers[each.case] for each in kept])
     vectors = np.array([sampled[each.case][mask] for each in kept])
-    return Course(tuple(kept), numbers, grid, mask, vectors, organs), intake
+    return Course(tuple(kept), np.array([numbers[each.case] for each in kept]), grid, mask, vectors, organs), intake
 
 
 def _one_each(in_time: Sequence[Fraction], intake: Intake) -> dict[int, Field]:
@@ -137,7 +141,8 @@ def _unusable(organs: Organs, fields: Iterable[Field]) -> str:
 def _admit(field: Field, mask: np.ndarray, usual: np.ndarray) -> tuple[np.ndarray, str]:
     """The watched voxels that remain with this field, and any remark on it. Fills the field's pinholes in place."""
     defined = np.isfinite(field.vectors_mm[..., 0])
-    if (pinholes := mask & ~defined & ndimage.binary_dilation(defined)).any():
+    pinholes = mask & ~defined & ndimage.binary_dilation(defined)
+    if pinholes.any():
         nearest = ndimage.distance_transform_edt(~defined, return_distances=False, return_indices=True)
         field.vectors_mm[pinholes] = field.vectors_mm[tuple(nearest[:, pinholes])]
     remaining = mask & (defined | pinholes)

@@ -7,8 +7,8 @@ from scipy import ndimage
 
 from monitor.geometry.grid import Grid
 
-INVERSION_STEPS = 30
-INVERSION_TOLERANCE_MM = 0.1
+INVERSION_STEPS = 30  # a smooth field needs far fewer
+INVERSION_TOLERANCE_MM = 0.1  # far below any movement that matters
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ def enclosing_grid(field: Field) -> Grid:
     """The field's own lattice when it lies along the patient's axes, in whatever order and sense."""
     corners = centres_mm(field.axes @ np.diag([*(np.array(field.shape) - 1), 1]), (2, 2, 2)).reshape(-1, 3)
     spacing = field.spacing_mm[np.abs(field.axes[:3, :3] / field.spacing_mm).argmax(axis=1)]
-    shape = np.rint(np.ptp(corners, axis=0) / spacing).astype(int) + 1
-    return Grid(tuple(corners.min(axis=0).round(3).tolist()), tuple(spacing.round(5).tolist()), tuple(shape.tolist()))
+    shape = np.rint(np.ptp(corners, axis=0) / spacing) + 1
+    return Grid.of(corners.min(axis=0).round(3), spacing.round(5), shape)
 
 
 def coarsen(field: Field, spacing_mm: float) -> Field:
@@ -84,8 +84,8 @@ def sample(field: Field, points_mm: np.ndarray, *, extend: bool = False) -> np.n
     index = transform(np.linalg.inv(field.axes), points_mm)
     undefined = np.isnan(field.vectors_mm).any(axis=-1)
     layers = [*np.moveaxis(np.nan_to_num(field.vectors_mm.astype(np.float32)), -1, 0), undefined.astype(np.float32)]
-    *parts, doubt = (ndimage.map_coordinates(x, np.moveaxis(index, -1, 0), order=1, mode="nearest") for x in layers)
-    vectors = np.stack(parts, axis=-1) / np.where(doubt < 0.5, 1 - doubt, np.nan)[..., None]
+    *parts, missing = (ndimage.map_coordinates(x, np.moveaxis(index, -1, 0), order=1, mode="nearest") for x in layers)
+    vectors = np.stack(parts, axis=-1) / np.where(missing < 0.5, 1 - missing, np.nan)[..., None]
     if not extend:
         vectors[((index < -0.501) | (index > np.array(field.shape) - 0.499)).any(axis=-1)] = np.nan
     return vectors

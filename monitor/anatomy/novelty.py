@@ -7,9 +7,9 @@ from scipy import special
 
 from monitor.stats.pca import gram_modes
 
-EXPLAINED = 0.99
-FALSE_FLAG_RATE = 0.003  # for each of the two scores, per fraction
-GROSS_RATE = 1e-4
+EXPLAINED = 0.99  # the share of the variance that the kept modes hold
+FALSE_FLAG_RATE = 0.003  # as for 3σ; for each of the two scores, per fraction
+GROSS_RATE = 1e-4  # so rare that sound fractions stay in the limit
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,8 @@ class Novelty:
 
 def project(gram: np.ndarray, training: np.ndarray, held_out: int) -> Projection:
     within = gram[np.ix_(training, training)]
-    means, cross = within.mean(axis=0), gram[training, held_out]
+    means = within.mean(axis=0)
+    cross = gram[training, held_out]
     centred = within - means - means[:, None] + means.mean()
     variances, weights = gram_modes(centred)
     # Centring leaves rounding error where the fields are alike, which is no mode.
@@ -58,32 +59,43 @@ def leave_one_out(gram: np.ndarray, count: int) -> list[Projection]:
     return [project(gram, np.delete(np.arange(count), left_out), left_out) for left_out in range(count)]
 
 
-def score(gram: np.ndarray, index: int) -> Novelty:
+def reconstruction_errors(gram: np.ndarray, variances: np.ndarray, voxels: int) -> tuple[list[float], list[float]]:
+    """The root mean square error on training and on held-out fractions, with 0, 1, 2... modes."""
+    count = len(gram)
+    projections = leave_one_out(gram, count)
+    kept = range(len(variances) + 1)
+    trained = np.array([variances[modes:].sum() for modes in kept]) * (count - 1) / count
+    held_out = np.mean([[each.unexplained(modes) for modes in kept] for each in projections], axis=0)
+    return np.sqrt(trained / voxels).tolist(), np.sqrt(held_out / voxels).tolist()
+
+
+def score_novelty(gram: np.ndarray, index: int) -> Novelty:
     """Score a fraction on the ones before it, with limits from leaving each of those out in turn."""
     new = project(gram, np.arange(index), index)
     needed = int(np.searchsorted(np.cumsum(new.variances), EXPLAINED * new.variances.sum())) + 1
     modes = min(needed, (index - 1) // 2)
     earlier = leave_one_out(gram, index)
     return Novelty(
-        _against(new.t2(modes), [each.t2(modes) for each in earlier], max_freedom=modes),
-        _against(new.unexplained(modes), [each.unexplained(modes) for each in earlier], max_freedom=index),
+        _against(new.t2(modes), [each.t2(modes) for each in earlier], max_dof=modes),
+        _against(new.unexplained(modes), [each.unexplained(modes) for each in earlier], max_dof=index),
         new.coefficients[:modes] @ new.weights[:modes],
     )
 
 
-def _against(value: float, squares: list[float], max_freedom: int) -> Score:
+def _against(value: float, squares: list[float], max_dof: int) -> Score:
     """A few gross fractions are left out of the limit, or each would hide the next."""
     ordered = sorted(squares)
     for kept in range(len(ordered) - len(ordered) // 5, len(ordered)):
-        if _tail(ordered[kept], ordered[:kept], max_freedom).p < GROSS_RATE:
-            return _tail(value, ordered[:kept], max_freedom)
-    return _tail(value, ordered, max_freedom)
+        if _tail(ordered[kept], ordered[:kept], max_dof).p < GROSS_RATE:
+            return _tail(value, ordered[:kept], max_dof)
+    return _tail(value, ordered, max_dof)
 
 
-def _tail(value: float, squares: list[float], max_freedom: int) -> Score:
+def _tail(value: float, squares: list[float], max_dof: int) -> Score:
     """A scaled χ² with the mean and variance of `squares`, widened to an F because there are so few of them."""
-    mean, variance = max(float(np.mean(squares)), 1e-12), max(float(np.var(squares, ddof=1)), 1e-24)
-    freedom = np.clip(2 * mean**2 / variance, 1, max_freedom)
-    freedoms = freedom, min(freedom, 2) * (len(squares) - 1)
-    limit = mean * special.fdtri(*freedoms, 1 - FALSE_FLAG_RATE)
-    return Score(value, float(limit), float(special.fdtrc(*freedoms, value / mean)))
+    mean = max(float(np.mean(squares)), 1e-12)
+    variance = max(float(np.var(squares, ddof=1)), 1e-24)
+    dof = np.clip(2 * mean**2 / variance, 1, max_dof)
+    dofs = dof, min(dof, 2) * (len(squares) - 1)
+    limit = mean * special.fdtri(*dofs, 1 - FALSE_FLAG_RATE)
+    return Score(value, float(limit), float(special.fdtrc(*dofs, value / mean)))

@@ -10,8 +10,8 @@ from monitor.errors import Rejected
 from monitor.geometry.grid import Grid
 
 FINEST_MM = 3.0
-MAX_VOXELS = 50_000
-IMPLAUSIBLE_MM = 50.0
+MAX_VOXELS = 50_000  # about 0.3 MB in the store
+IMPLAUSIBLE_MM = 50.0  # for half of a patient to move
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,6 @@ class FractionRecord:
 
 @dataclass(frozen=True)
 class Fraction:
-    """A fraction as the watch sees it."""
-
     case: int
     acquired_at: datetime
     record: FractionRecord

@@ -9,9 +9,16 @@ from sklearn.decomposition import PCA
 from monitor.anatomy import novelty
 from monitor.anatomy.course import Course
 from monitor.anatomy.fields import centres_mm, grid_axes, length
-from monitor.anatomy.model import field_gram, fit_model
+from monitor.anatomy.model import (
+    SURFACE_OUTSIDE,
+    field_gram,
+    fit_model,
+    held_out_coverage,
+    margin_miss_rate,
+    rank_sum_p,
+    summarise,
+)
 from monitor.anatomy.records import Organs
-from monitor.anatomy.synthetic import SURFACE_OUTSIDE, held_out_coverage, margin_miss_rate, rank_sum_p, summarise
 from monitor.demo.courses import CourseDesign, simulate_course
 from monitor.geometry.grid import Grid
 
@@ -49,10 +56,19 @@ def test_summary_and_rank_sums_match_those_of_the_fields_themselves():
     rows = rows_of(fractions=12)
     model = fit_model(rows)
     drawn = model.draw(300, np.random.default_rng(1))
-    synthetic, moments = model.reconstruct(drawn), summarise(model, drawn)
-    assert np.allclose(moments.mean, synthetic.mean(axis=0), atol=1e-5)
-    assert np.allclose(moments.sd, synthetic.std(axis=0, ddof=1), atol=1e-5)
+    synthetic, (mean, sd) = model.reconstruct(drawn), summarise(model, drawn)
+    assert np.allclose(mean, synthetic.mean(axis=0), atol=1e-5)
+    assert np.allclose(sd, synthetic.std(axis=0, ddof=1), atol=1e-5)
     assert np.allclose(rank_sum_p(model, drawn), stats.ranksums(synthetic, rows).pvalue)
+
+
+def test_wide_fields_are_not_copied():
+    rows = np.tile(np.random.default_rng(4).random((30, 1000), np.float32), 1000)
+    tracemalloc.start()
+    fit_model(rows, 2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < rows.nbytes / 3
 
 
 def test_synthetic_fields_are_not_held():

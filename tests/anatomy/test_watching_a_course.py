@@ -51,6 +51,7 @@ def test_a_step_is_one_finding_with_its_onset_and_size(change):
     days = np.array([field.vectors_mm for field in fields.values()])
     assert scores.at[20, "movement_mm"] == pytest.approx(length(days[10:].mean(0) - days[:10].mean(0)).max(), abs=0.05)
     assert finding.charts[0].heatmap
+    assert finding.charts[1].series[1].cases == list(fields)
 
 
 def test_shrinkage_is_a_trend():

@@ -48,8 +48,7 @@ def report(what, started):
 
 
 def ours(folder):
-    from monitor.anatomy.model import fit_model
-    from monitor.anatomy.synthetic import summarise
+    from monitor.anatomy.model import fit_model, summarise
 
     fields, started = OnDisk(folder), time.process_time()
     model = fit_model(fields)
