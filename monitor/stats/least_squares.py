@@ -78,7 +78,7 @@ def stepwise(x: np.ndarray, y: np.ndarray, *, at_most: int | None = None) -> np.
     table = (table - table.mean(axis=0)) / np.where(np.ptp(table, axis=0) > 0, table.std(axis=0), np.inf)
     swept = table.T @ table / rows
     chosen = np.zeros(columns, bool)
-    limit = min(columns if at_most is None else at_most, rows - 3)
+    limit = min(columns, columns if at_most is None else at_most, rows - 3)
     while True:
         pivots = np.abs(swept.diagonal()[:-1])
         unexplained = max(swept[-1, -1], 0)

@@ -32,3 +32,9 @@ def test_constant_and_repeated_columns_stay_out():
     x = np.column_stack([np.full(20, 0.1), column, column])
     assert list(stepwise(x, 3 * column)) == [1]
     assert list(stepwise(x, np.full(20, 0.1))) == []
+
+
+def test_the_search_ends_when_every_column_is_in_and_more_are_allowed():
+    for seed in range(20):
+        x = np.random.default_rng(seed).normal(size=(40, 3))
+        assert list(stepwise(x[:, :2], x @ (1, 2, 0.1), at_most=8)) == [0, 1]
