@@ -7,18 +7,11 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydicom import Dataset
-from pydicom.dataset import FileMetaDataset
-from pydicom.uid import (
-    UID,
-    DeformableSpatialRegistrationStorage,
-    ExplicitVRLittleEndian,
-    RTStructureSetStorage,
-    generate_uid,
-)
+from pydicom import Dataset, FileMetaDataset, uid
 from scipy import ndimage
 
 from monitor.anatomy.fields import Field, centres_mm, grid_axes, length
+from monitor.demo.dicom import contour, item
 from monitor.geometry.grid import Grid
 
 Change = Literal["none", "local step", "global step", "shrinkage"]
@@ -42,7 +35,7 @@ class CourseDesign:
     smoothness_mm: float = 25.0
     setup_mm: float = 0.0  # the standard deviation of a daily translation, along each axis
     noise_mm: float = 0.2  # the registration's error, in each component of each voxel
-    memory: float = 0.0  # the correlation of one day's motion with the last
+    autocorrelation: float = 0.0  # from day to day
     planned_on_a_day: bool = False  # the planning image caught one day's motion, not the mean anatomy
     change: Change = "none"
     change_mm: float = 6.0  # a step's peak, or the shrinkage reached at the last fraction
@@ -51,8 +44,7 @@ class CourseDesign:
 
     @property
     def grid(self) -> Grid:
-        z, y, x = ((1 - size) * step / 2 for size, step in zip(self.shape, self.spacing_mm, strict=True))
-        return Grid((z, y, x), self.spacing_mm, self.shape)
+        return Grid.of((1 - np.array(self.shape)) * self.spacing_mm / 2, self.spacing_mm, self.shape)
 
 
 def simulate_course(design: CourseDesign, seed: int) -> Iterator[Field]:
@@ -70,11 +62,11 @@ def simulate_course(design: CourseDesign, seed: int) -> Iterator[Field]:
 def write_course(folder: Path, design: CourseDesign, *, start: date, patient_id: str, seed: int) -> list[Path]:
     """Write structures.dcm, and fx1.dcm onwards, one for each weekday from `start`. Returns the fields' paths."""
     folder.mkdir(parents=True, exist_ok=True)
-    frame = generate_uid(entropy_srcs=[patient_id, str(seed)])
+    frame = uid.generate_uid(entropy_srcs=[patient_id, str(seed)])
     structure_set(patient_id, frame).save_as(folder / "structures.dcm", enforce_file_format=True)
     paths = []
     for index, field in enumerate(simulate_course(design, seed)):
-        day = date.fromisoformat(str(np.busday_offset(start, index, roll="forward")))
+        day = np.busday_offset(start, index, roll="forward").astype(date)
         paths.append(folder / f"fx{index + 1}.dcm")
         registration(field, patient_id, frame, day).save_as(paths[-1], enforce_file_format=True)
     return paths
@@ -82,47 +74,39 @@ def write_course(folder: Path, design: CourseDesign, *, start: date, patient_id:
 
 def registration(field: Field, patient_id: str, frame: str, day: date) -> Dataset:
     directions = (field.axes[:3, :3] / field.spacing_mm)[::-1, ::-1]
-    grid = Dataset()
-    grid.ImagePositionPatient = field.axes[2::-1, 3].round(6).tolist()
-    grid.ImageOrientationPatient = directions.T[:2].ravel().round(8).tolist()
-    grid.GridDimensions = list(field.shape[::-1])
-    grid.GridResolution = field.spacing_mm[::-1].tolist()
-    grid.VectorGridData = field.vectors_mm[..., ::-1].astype("<f4").tobytes()
-    item = Dataset()
-    item.SourceFrameOfReferenceUID = generate_uid()
-    item.DeformableRegistrationGridSequence = [grid]
-    dataset = _instance(DeformableSpatialRegistrationStorage, "REG", patient_id, frame)
+    grid = item(
+        ImagePositionPatient=field.axes[2::-1, 3].round(6).tolist(),
+        ImageOrientationPatient=directions.T[:2].ravel().round(8).tolist(),
+        GridDimensions=list(field.shape[::-1]),
+        GridResolution=field.spacing_mm[::-1].tolist(),
+        VectorGridData=field.vectors_mm[..., ::-1].astype("<f4").tobytes(),
+    )
+    source = item(SourceFrameOfReferenceUID=uid.generate_uid(), DeformableRegistrationGridSequence=[grid])
+    dataset = _instance(uid.DeformableSpatialRegistrationStorage, "REG", patient_id, frame)
     dataset.ContentDate, dataset.ContentTime = f"{day:%Y%m%d}", "100000"
-    dataset.DeformableRegistrationSequence = [item]
+    dataset.DeformableRegistrationSequence = [source]
     return dataset
 
 
 def structure_set(patient_id: str, frame: str) -> Dataset:
-    dataset = _instance(RTStructureSetStorage, "RTSTRUCT", patient_id, frame)
+    dataset = _instance(uid.RTStructureSetStorage, "RTSTRUCT", patient_id, frame)
     dataset.StructureSetROISequence, dataset.ROIContourSequence = [], []
     angles = np.linspace(0, 2 * np.pi, 32, endpoint=False)
+    circle = np.column_stack([np.cos(angles), np.sin(angles), 0 * angles])
     for number, (name, ((z, y, x), radius)) in enumerate(BALLS.items(), start=1):
-        roi, outlines = Dataset(), Dataset()
-        roi.ROINumber, roi.ROIName, roi.ReferencedFrameOfReferenceUID = number, name, frame
-        outlines.ReferencedROINumber, outlines.ContourSequence = number, []
-        for height in np.arange(1 - radius // 2 * 2, radius, 2):
-            ring = np.sqrt(radius**2 - height**2)
-            points = [x + ring * np.cos(angles), y + ring * np.sin(angles), np.full_like(angles, z + height)]
-            contour = Dataset()
-            contour.ContourGeometricType, contour.NumberOfContourPoints = "CLOSED_PLANAR", len(angles)
-            contour.ContourData = np.column_stack(points).round(2).ravel().tolist()
-            outlines.ContourSequence.append(contour)
-        dataset.StructureSetROISequence.append(roi)
-        dataset.ROIContourSequence.append(outlines)
+        heights = np.arange(1 - radius // 2 * 2, radius, 2)
+        rings = [contour(np.sqrt(radius**2 - height**2) * circle + (x, y, z + height)) for height in heights]
+        dataset.StructureSetROISequence.append(
+            item(ROINumber=number, ROIName=name, ReferencedFrameOfReferenceUID=frame)
+        )
+        dataset.ROIContourSequence.append(item(ReferencedROINumber=number, ContourSequence=rings))
     return dataset
 
 
-def _instance(sop_class: UID, modality: str, patient_id: str, frame: str) -> Dataset:
-    dataset = Dataset()
-    dataset.file_meta = FileMetaDataset()
-    dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
-    dataset.SOPClassUID, dataset.SOPInstanceUID, dataset.Modality = sop_class, generate_uid(), modality
+def _instance(sop_class: str, modality: str, patient_id: str, frame: str) -> Dataset:
+    dataset = item(SOPClassUID=sop_class, SOPInstanceUID=uid.generate_uid(), Modality=modality)
     dataset.PatientID, dataset.FrameOfReferenceUID = patient_id, frame
+    dataset.file_meta = FileMetaDataset(item(TransferSyntaxUID=uid.ExplicitVRLittleEndian))
     return dataset
 
 
@@ -138,7 +122,7 @@ def _daily_motion(design: CourseDesign, random: np.random.Generator) -> Iterator
     motion = draw()
     while True:
         yield motion
-        motion = design.memory * motion + np.sqrt(1 - design.memory**2) * draw()
+        motion = design.autocorrelation * motion + np.sqrt(1 - design.autocorrelation**2) * draw()
 
 
 def _smooth_field(design: CourseDesign, random: np.random.Generator) -> np.ndarray:

@@ -17,12 +17,8 @@ HISTORY_DAYS = 150
 PLANS_PER_SITE = 20
 SITES = ("prostate", "lung", "head_neck")
 EDIT_DAYS_AGO, MENDED_DAYS_AGO, SECOND_EDIT_DAYS_AGO = 62, 47, 3
-TODAYS_PLANS: tuple[tuple[str, Fault | None], ...] = (
-    ("prostate", "poor_sparing"),
-    ("prostate", "underdosed_target"),
-    ("prostate", None),
-)
 LAST_WEEKS_FAULTS: tuple[Fault, ...] = ("poor_sparing", "unusual_anatomy")
+TODAYS_FAULTS: tuple[Fault | None, ...] = ("poor_sparing", "underdosed_target", None)
 DOSE_COLUMNS = ["tube_current_ma", "ctdivol_mgy", "dlp_mgycm"]
 
 
@@ -55,27 +51,21 @@ class Hospital:
         self.folder, self.now = folder, now
         self._events = _ct_events(now)
         folder.mkdir(parents=True)
-        self._plans = pd.DataFrame(self._write_plans())
+        self._plans = pd.DataFrame(self._write_plans(), columns=["plan_id", "finished_at", "path", "updated_at"])
 
-    def _write_plans(self) -> Iterator[dict[str, object]]:
-        earlier: list[tuple[str, Fault | None, datetime]] = [
+    def _write_plans(self) -> Iterator[tuple]:
+        plans: list[tuple[str, Fault | None, datetime]] = [
             (site, None, self.now - timedelta(days=HISTORY_DAYS - 7 * number))
             for number in range(PLANS_PER_SITE)
             for site in SITES
         ]
-        earlier += [("head_neck", fault, self.now - timedelta(days=8)) for fault in LAST_WEEKS_FAULTS]
-        today = [(site, fault, self.now - timedelta(hours=16)) for site, fault in TODAYS_PLANS]
-        for number, (site, fault, at) in enumerate([*earlier, *today], 1):
+        plans += [("head_neck", fault, self.now - timedelta(days=8)) for fault in LAST_WEEKS_FAULTS]
+        plans += [("prostate", fault, self.now - timedelta(hours=16)) for fault in TODAYS_FAULTS]
+        for number, (site, fault, at) in enumerate(plans, 1):
             path = f"plans/{number:03d}"
-            write_plan(
-                simulate_plan(site, number, fault), self.folder / path, patient_id=f"RT{7000 + number}", approved_at=at
-            )
-            yield {
-                "plan_id": f"PLAN-{number:03d}",
-                "finished_at": at,
-                "path": f"{self.folder.name}/{path}",
-                "updated_at": at,
-            }
+            plan = simulate_plan(site, number, fault)
+            write_plan(plan, self.folder / path, patient_id=f"RT{7000 + number}", approved_at=at)
+            yield f"PLAN-{number:03d}", at, f"{self.folder.name}/{path}", at
 
     def work_until(self, time: datetime) -> None:
         """Make the database hold all that has happened by then."""

@@ -1,17 +1,80 @@
-"""Random patients for five kinds of plan. Sizes are in mm; z is superior, y posterior and x the patient's left."""
+"""Random patients for five kinds of plan. Triples are mm along z (superior), y (posterior) and x (left)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
-from monitor.demo.plan_shapes import Solid, Structure
 from monitor.geometry.grid import Grid
 from monitor.plans.records import BODY
 
+Triple = tuple[float, float, float]
+
 SPACING_MM = (5.0, 4.0, 4.0)
-TUBE = 20.0
+TUBE = 20.0  # a squareness
+CONTOUR_POINTS = 24
+_ANGLES = np.linspace(0, 2 * np.pi, CONTOUR_POINTS, endpoint=False)
+# Widens the polygon to the ellipse's area.
+_OUTLINE = np.column_stack([np.sin(_ANGLES), np.cos(_ANGLES)]) / np.sqrt(np.sinc(2 / CONTOUR_POINTS))
+
+
+@dataclass(frozen=True)
+class Solid:
+    """A stack of ellipses. A `squareness` of 2 makes an ellipsoid, and a large one a tube with flat ends."""
+
+    centre_mm: Triple
+    radii_mm: Triple
+    squareness: float = 2.0
+    lean_mm: tuple[float, float] = (0.0, 0.0)  # how far the top's (y, x) lies from the centre's
+    taper: float = 0.0  # the share by which the top is narrower, and the bottom wider
+
+    def ellipses(self, grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The slices that it crosses, and the (y, x) centre and radii in each."""
+        height = (grid.centres_mm(0) - self.centre_mm[0]) / self.radii_mm[0]
+        slices = np.flatnonzero(np.abs(height) < 0.99)
+        height = height[slices, None]
+        width = np.sqrt(1 - np.abs(height) ** self.squareness) * (1 - self.taper * height)
+        return slices, self.centre_mm[1:] + height * self.lean_mm, width * self.radii_mm[1:]
+
+    def contours_mm(self, grid: Grid) -> np.ndarray:
+        """The (z, y, x) points of each slice."""
+        slices, centres, radii = self.ellipses(grid)
+        points = np.empty((len(slices), CONTOUR_POINTS, 3))
+        points[..., 0] = grid.centres_mm(0)[slices, None]
+        points[..., 1:] = centres[:, None] + radii[:, None] * _OUTLINE
+        return points
+
+    def distance_mm(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+        """The slices that it crosses and, in each, the distance from its outline along the line to its centre."""
+        slices, centres, radii = self.ellipses(grid)
+        centres, radii = centres.astype(np.float32)[..., None, None], radii.astype(np.float32)[..., None, None]
+        y = grid.centres_mm(1).astype(np.float32)[:, None] - centres[:, 0] + 1e-3
+        x = grid.centres_mm(2).astype(np.float32) - centres[:, 1]
+        reach = np.sqrt((y / radii[:, 0]) ** 2 + (x / radii[:, 1]) ** 2)
+        return slices, np.sqrt(y**2 + x**2) * (1 - 1 / reach)
+
+
+@dataclass(frozen=True)
+class Structure:
+    """Its parts must not overlap, since a reader takes a contour inside another as a hole."""
+
+    name: str  # as dosewarden calls it
+    aliases: tuple[str, ...]  # as planners do
+    parts: tuple[Solid, ...]
+    dose_gy: float = 0.0  # a target's prescription
+    sparing: float = 0.0  # the share of an organ's unspared dose that a usual plan takes away
+
+    def mask(self, grid: Grid) -> np.ndarray:
+        return self.distance_mm(grid) < 0
+
+    def distance_mm(self, grid: Grid) -> np.ndarray:
+        """Within each slice; infinite in slices that it does not cross."""
+        nearest_mm = np.full(grid.shape, np.inf, np.float32)
+        for part in self.parts:
+            slices, distance_mm = part.distance_mm(grid)
+            nearest_mm[slices] = np.minimum(nearest_mm[slices], distance_mm)
+        return nearest_mm
 
 
 @dataclass(frozen=True)
@@ -21,17 +84,15 @@ class Anatomy:
     body: Structure
     targets: tuple[Structure, ...]  # highest dose first
     organs: tuple[Structure, ...]
-    spoilt_organ: str  # the one that a poorly spared plan neglects
+    neglected_organ: str  # in a poorly spared plan
     tumours: tuple[Structure, ...] = ()  # drawn, but with no dose of their own
 
-    @property
+    @cached_property
     def grid(self) -> Grid:
         outline = self.body.parts[0]
         extents_mm = np.array(outline.radii_mm) * (1, *[1 + abs(outline.taper)] * 2)
         half = np.ceil(extents_mm / SPACING_MM).astype(int) + 1
-        z, y, x = (-half * SPACING_MM).tolist()
-        slices, rows, columns = (2 * half + 1).tolist()
-        return Grid((z, y, x), SPACING_MM, (slices, rows, columns))
+        return Grid.of(-half * SPACING_MM, SPACING_MM, 2 * half + 1)
 
 
 class Patient:
@@ -45,7 +106,7 @@ class Patient:
     def near(self, mean: float, sd: float) -> float:
         return mean + sd * float(np.clip(self._rng.normal(), -2.5, 2.5))
 
-    def radii(self, z: float, y: float, x: float, spread: float) -> tuple[float, float, float]:
+    def radii(self, z: float, y: float, x: float, spread: float) -> Triple:
         size = np.exp(self.near(0, spread))
         z, y, x = (float(radius * size * self.near(1, spread / 3)) for radius in (z, y, x))
         return z, y, x
@@ -60,21 +121,23 @@ def _target(name: str, dose_gy: float, *parts: Solid) -> Structure:
     return Structure(name, aliases, parts, dose_gy=dose_gy)
 
 
+def _organ(name: str, sparing: float, solid: Solid, *aliases: str) -> Structure:
+    return Structure(name, (name, *aliases), (solid,), sparing=sparing)
+
+
 def _pair(name: str, words: str, solid: Callable[[float], Solid], sparing: float) -> list[Structure]:
-    return [
-        Structure(f"{name}_{side[0]}", (f"{name}_{side[0]}", f"{side} {words}"), (solid(sign),), sparing=sparing)
-        for side, sign in (("Left", 1), ("Right", -1))
-    ]
+    sides = {"Left": 1, "Right": -1}
+    return [_organ(f"{name}_{side[0]}", sparing, solid(sign), f"{side} {words}") for side, sign in sides.items()]
 
 
-def _pelvis(kind: str, patient: Patient) -> Anatomy:
-    bed = kind == "bed"
+def _pelvis(label: str, patient: Patient) -> Anatomy:
+    bed = label == "Prostate bed"
     radii = patient.radii(36, 25, 33, 0.09) if bed else patient.radii(30, 27, 30, 0.11)
     if patient.unusual:
         radii = (1.6 * radii[0], 1.5 * radii[1], 1.6 * radii[2])
     z, y = -30.0, patient.near(5, 3)
     targets = [_target("PTV_High", 66 if bed else 78, Solid((z, y, 0), radii, 3 if bed else 2.4))]
-    if kind == "nodes":
+    if label == "Prostate+LN":
         across, chain = patient.near(50, 3), patient.radii(48, 30, 17, 0.07)
         nodes = (Solid((38, y, side * across), chain, 8, (8, -side * 12)) for side in (1, -1))
         targets.append(_target("PTV_Low", 56, *nodes))
@@ -90,11 +153,10 @@ def _pelvis(kind: str, patient: Patient) -> Anatomy:
     rectum = Solid((z + patient.near(12, 4), rear, patient.near(0, 2)), girth, TUBE, (patient.near(5, 2), 0))
     hip_mm, head = patient.near(88, 4), patient.radii(24, 24, 24, 0.06)
     organs = (
-        Structure("Bladder", ("Bladder", "BLADDER"), (bladder,), sparing=0.35),
-        Structure("Rectum", ("Rectum", "RECTUM"), (rectum,), sparing=0.45),
+        _organ("Bladder", 0.35, bladder, "BLADDER"),
+        _organ("Rectum", 0.45, rectum, "RECTUM"),
         *_pair("Femur_Head", "Femoral Head", lambda side: Solid((z + 8, 0, side * hip_mm), head), 0.15),
     )
-    label = {"gland": "Prostate", "bed": "Prostate bed", "nodes": "Prostate+LN"}[kind]
     body = _body(102, patient.near(108, 6), patient.near(165, 8))
     return Anatomy(label, 33 if bed else 39, body, tuple(targets), organs, "Rectum")
 
@@ -111,13 +173,13 @@ def _chest(patient: Patient) -> Anatomy:
     gullet = Solid((0, patient.near(30, 3), patient.near(2, 2)), (105, 7, 8), TUBE)
     organs = (
         Structure("Lungs", ("Lungs", "Both Lungs", "Total Lung"), tuple(lungs), sparing=0.12),
-        Structure("Heart", ("Heart", "HEART"), (heart,), sparing=0.4),
-        Structure("Esophagus", ("Esophagus", "Oesophagus"), (gullet,), sparing=0.3),
-        Structure("SpinalCord", ("SpinalCord", "Spinal Cord"), (Solid((0, 68, 0), (112, 6, 7), 60),), sparing=0.35),
+        _organ("Heart", 0.4, heart, "HEART"),
+        _organ("Esophagus", 0.3, gullet, "Oesophagus"),
+        _organ("SpinalCord", 0.35, Solid((0, 68, 0), (112, 6, 7), 60), "Spinal Cord"),
     )
     body = _body(117, 1.15 * size[1] + 28, across + 1.15 * size[2] + 22)
-    gross = Structure("GTV", ("GTV",), (Solid(centre, tumour),))
-    return Anatomy("Lung", 20, body, (_target("PTV_High", 55, gross.parts[0].grown(10)),), organs, "Lungs", (gross,))
+    target = _target("PTV_High", 55, Solid(centre, (tumour[0] + 10, tumour[1] + 10, tumour[2] + 10)))
+    return Anatomy("Lung", 20, body, (target,), organs, "Lungs", (_organ("GTV", 0, Solid(centre, tumour)),))
 
 
 def _head_and_neck(patient: Patient) -> Anatomy:
@@ -139,9 +201,9 @@ def _head_and_neck(patient: Patient) -> Anatomy:
     mouth = Solid((patient.near(28, 3), -58, 0), patient.radii(22, 22, 27, 0.06), 3)
     organs = (
         *_pair("Parotid", "Parotid", parotid, 0.62),
-        Structure("Brainstem", ("Brainstem", "BrainStem", "Brain Stem"), (stem,), sparing=0.25),
-        Structure("SpinalCord", ("SpinalCord", "Spinal Cord"), (cord,), sparing=0.32),
-        Structure("Larynx", ("Larynx", "LARYNX"), (larynx,), sparing=0.2),
+        _organ("Brainstem", 0.25, stem, "BrainStem", "Brain Stem"),
+        _organ("SpinalCord", 0.32, cord, "Spinal Cord"),
+        _organ("Larynx", 0.2, larynx, "LARYNX"),
         Structure("Cavity_Oral", ("Oral Cavity", "OralCavity"), (mouth,), sparing=0.3),
     )
     body = _body(112, patient.near(90, 2), patient.near(82, 2), taper=-0.08)
@@ -149,9 +211,9 @@ def _head_and_neck(patient: Patient) -> Anatomy:
 
 
 SITES: dict[str, Callable[[Patient], Anatomy]] = {
-    "prostate": partial(_pelvis, "gland"),
-    "prostate_bed": partial(_pelvis, "bed"),
-    "prostate_nodes": partial(_pelvis, "nodes"),
+    "prostate": partial(_pelvis, "Prostate"),
+    "prostate_bed": partial(_pelvis, "Prostate bed"),
+    "prostate_nodes": partial(_pelvis, "Prostate+LN"),
     "lung": _chest,
     "head_neck": _head_and_neck,
 }

@@ -2,17 +2,15 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pydicom import Dataset, uid
-from pydicom.dataset import FileMetaDataset
 
-from monitor.demo.plan_arcs import GANTRY_DEG, LEAF_EDGES_MM, Arc
-from monitor.demo.plan_simulator import MACHINE, SimulatedPlan
+from monitor.demo.dicom import contour, item
+from monitor.demo.plan_simulator import GANTRY_DEG, LEAF_EDGES_MM, MACHINE, Arc, SimulatedPlan
 from monitor.plans.records import BODY
 
-GY_PER_COUNT = 0.002
+GY_PER_COUNT = 0.002  # 16 bits then reach 131 Gy
 
 
 def write_plan(plan: SimulatedPlan, folder: Path, *, patient_id: str, approved_at: datetime | None) -> None:
@@ -21,35 +19,21 @@ def write_plan(plan: SimulatedPlan, folder: Path, *, patient_id: str, approved_a
     def new_uid(part: str) -> str:
         return uid.generate_uid(entropy_srcs=[patient_id, folder.name, part])
 
-    structures, beams, dose = _structure_set(plan, new_uid("frame")), _plan(plan, approved_at), _dose(plan)
-    files = {"RS": structures, "RP": beams, "RD": dose}
+    files = {"RS": _structure_set(plan, new_uid("frame")), "RP": _plan(plan, approved_at), "RD": _dose(plan)}
     for name, dataset in files.items():
         dataset.SOPInstanceUID, dataset.SeriesInstanceUID = new_uid(name), new_uid(f"{name} series")
         dataset.StudyInstanceUID, dataset.FrameOfReferenceUID = new_uid("study"), new_uid("frame")
         dataset.PatientID, dataset.PatientName = patient_id, f"Simulated^{patient_id}"
         dataset.Manufacturer = "dosewarden simulator"
-        dataset.file_meta = FileMetaDataset()
-        dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian
-    beams.ReferencedStructureSetSequence, dose.ReferencedRTPlanSequence = _reference(structures), _reference(beams)
+    files["RP"].ReferencedStructureSetSequence = _reference(files["RS"])
+    files["RD"].ReferencedRTPlanSequence = _reference(files["RP"])
     folder.mkdir(parents=True, exist_ok=True)
     for name, dataset in files.items():
-        dataset.save_as(folder / f"{name}.dcm", enforce_file_format=True)
-
-
-def _item(**values: Any) -> Dataset:
-    """An array becomes a decimal string, given as bytes: ten times quicker, and the same in an implicit VR file."""
-    item = Dataset()
-    for keyword, value in values.items():
-        if isinstance(value, np.ndarray):
-            text = "\\".join(map(str, value.round(2).ravel().tolist()))
-            item.add_new(keyword, "OB", (text + " " * (len(text) % 2)).encode())
-        else:
-            setattr(item, keyword, value)
-    return item
+        dataset.save_as(folder / f"{name}.dcm", implicit_vr=True, enforce_file_format=True)
 
 
 def _reference(dataset: Dataset) -> list[Dataset]:
-    return [_item(ReferencedSOPClassUID=dataset.SOPClassUID, ReferencedSOPInstanceUID=dataset.SOPInstanceUID)]
+    return [item(ReferencedSOPClassUID=dataset.SOPClassUID, ReferencedSOPInstanceUID=dataset.SOPInstanceUID)]
 
 
 def _structure_set(plan: SimulatedPlan, frame_uid: str) -> Dataset:
@@ -58,15 +42,11 @@ def _structure_set(plan: SimulatedPlan, frame_uid: str) -> Dataset:
     for number, structure in enumerate((*anatomy.targets, *anatomy.tumours, *anatomy.organs, anatomy.body), 1):
         name = structure.aliases[plan.planner % len(structure.aliases)]
         kind = "PTV" if structure.dose_gy else {BODY: "EXTERNAL", "GTV": "GTV"}.get(structure.name, "ORGAN")
-        contours = [
-            _item(ContourGeometricType="CLOSED_PLANAR", NumberOfContourPoints=len(points), ContourData=points[:, ::-1])
-            for part in structure.parts
-            for points in part.contours_mm(grid)
-        ]
-        names.append(_item(ROINumber=number, ROIName=name, ReferencedFrameOfReferenceUID=frame_uid))
-        outlines.append(_item(ReferencedROINumber=number, ContourSequence=contours))
-        kinds.append(_item(ObservationNumber=number, ReferencedROINumber=number, RTROIInterpretedType=kind))
-    return _item(
+        contours = [contour(points[:, ::-1]) for part in structure.parts for points in part.contours_mm(grid)]
+        names.append(item(ROINumber=number, ROIName=name, ReferencedFrameOfReferenceUID=frame_uid))
+        outlines.append(item(ReferencedROINumber=number, ContourSequence=contours))
+        kinds.append(item(ObservationNumber=number, ReferencedROINumber=number, RTROIInterpretedType=kind))
+    return item(
         SOPClassUID=uid.RTStructureSetStorage,
         Modality="RTSTRUCT",
         StructureSetLabel=anatomy.label,
@@ -78,7 +58,7 @@ def _structure_set(plan: SimulatedPlan, frame_uid: str) -> Dataset:
 
 def _plan(plan: SimulatedPlan, approved_at: datetime | None) -> Dataset:
     prescriptions = [
-        _item(
+        item(
             DoseReferenceNumber=number,
             DoseReferenceStructureType="VOLUME",
             ReferencedROINumber=number,
@@ -87,13 +67,13 @@ def _plan(plan: SimulatedPlan, approved_at: datetime | None) -> Dataset:
         )
         for number, target in enumerate(plan.anatomy.targets, 1)
     ]
-    fractions = _item(
+    fractions = item(
         FractionGroupNumber=1,
         NumberOfFractionsPlanned=plan.anatomy.fractions,
         NumberOfBeams=1,
-        ReferencedBeamSequence=[_item(ReferencedBeamNumber=1, BeamMeterset=round(plan.arc.monitor_units, 1))],
+        ReferencedBeamSequence=[item(ReferencedBeamNumber=1, BeamMeterset=round(plan.arc.monitor_units, 1))],
     )
-    dataset = _item(
+    dataset = item(
         SOPClassUID=uid.RTPlanStorage,
         Modality="RTPLAN",
         RTPlanLabel=plan.anatomy.label,
@@ -101,7 +81,7 @@ def _plan(plan: SimulatedPlan, approved_at: datetime | None) -> Dataset:
         ApprovalStatus="APPROVED" if approved_at else "UNAPPROVED",
         DoseReferenceSequence=prescriptions,
         FractionGroupSequence=[fractions],
-        PatientSetupSequence=[_item(PatientSetupNumber=1, PatientPosition="HFS")],
+        PatientSetupSequence=[item(PatientSetupNumber=1, PatientPosition="HFS")],
         BeamSequence=[_beam(plan.arc)],
     )
     if approved_at:
@@ -112,30 +92,23 @@ def _plan(plan: SimulatedPlan, approved_at: datetime | None) -> Dataset:
 
 def _beam(arc: Arc) -> Dataset:
     points = [
-        _item(
+        item(
             ControlPointIndex=index,
             GantryAngle=round(gantry_deg, 1),
             CumulativeMetersetWeight=round(index / (len(GANTRY_DEG) - 1), 5),
-            BeamLimitingDevicePositionSequence=[_item(RTBeamLimitingDeviceType="MLCX", LeafJawPositions=leaves_mm)],
+            BeamLimitingDevicePositionSequence=[item(RTBeamLimitingDeviceType="MLCX", LeafJawPositions=leaves_mm)],
         )
         for index, (gantry_deg, leaves_mm) in enumerate(zip(GANTRY_DEG.tolist(), arc.leaves_mm, strict=True))
     ]
-    devices = [_item(RTBeamLimitingDeviceType="MLCX", NumberOfLeafJawPairs=60, LeafPositionBoundaries=LEAF_EDGES_MM)]
+    devices = [item(RTBeamLimitingDeviceType="MLCX", NumberOfLeafJawPairs=60, LeafPositionBoundaries=LEAF_EDGES_MM)]
     for jaw, jaws_mm in zip(("ASYMX", "ASYMY"), arc.jaws_mm, strict=True):
-        devices.append(_item(RTBeamLimitingDeviceType=jaw, NumberOfLeafJawPairs=1))
+        devices.append(item(RTBeamLimitingDeviceType=jaw, NumberOfLeafJawPairs=1))
         points[0].BeamLimitingDevicePositionSequence.append(
-            _item(RTBeamLimitingDeviceType=jaw, LeafJawPositions=jaws_mm)
+            item(RTBeamLimitingDeviceType=jaw, LeafJawPositions=jaws_mm)
         )
-    points[0].update(
-        _item(
-            NominalBeamEnergy=6,
-            GantryRotationDirection="CW",
-            BeamLimitingDeviceAngle=0,
-            PatientSupportAngle=0,
-            IsocenterPosition=arc.isocentre_mm[::-1],
-        )
-    )
-    return _item(
+    points[0].update(item(NominalBeamEnergy=6, IsocenterPosition=arc.isocentre_mm[::-1]))
+    points[0].update(item(GantryRotationDirection="CW", BeamLimitingDeviceAngle=0, PatientSupportAngle=0))
+    return item(
         BeamNumber=1,
         BeamName="Arc 1",
         BeamType="DYNAMIC",
@@ -154,7 +127,7 @@ def _beam(arc: Arc) -> Dataset:
 
 def _dose(plan: SimulatedPlan) -> Dataset:
     grid = plan.anatomy.grid
-    return _item(
+    return item(
         SOPClassUID=uid.RTDoseStorage,
         Modality="RTDOSE",
         ImageOrientationPatient=[1, 0, 0, 0, 1, 0],

@@ -23,7 +23,7 @@ MOTIONS = {
     "2 mm on each axis, 1 to 12 modes": {"daily_mm": 3.46},
     "2 mm on each axis, translation": {"setup_mm": 2.0, "daily_mm": 1.0},
     "2 mm on each axis, a new field each day": {"modes": None, "daily_mm": 3.46},
-    "2 mm, each day 0.3 like the last": {"memory": 0.3},
+    "2 mm, each day 0.3 like the last": {"autocorrelation": 0.3},
     "2 mm, planned on one such day": {"planned_on_a_day": True},
 }
 CHANGES = {"none": 0.0, "local step": 6.0, "global step": 6.0, "shrinkage": 8.0}
@@ -43,7 +43,7 @@ def draw_design(seed):
     )
 
 
-def first_sign(design, seed):
+def first_signal(design, seed):
     """The fraction that opened the finding, and the share of fractions with a flag."""
     points = centres_mm(grid_axes(design.grid), design.shape)
     masks = {name: length(points - centre) < radius for name, (centre, radius) in BALLS.items()}
@@ -62,7 +62,7 @@ def main(courses):
         for change, size_mm in CHANGES.items():
             seeds = FIRST_SEED * (row + 1) + np.arange(courses if change == "none" else courses // 4)
             designs = [replace(draw_design(seed), change=change, change_mm=size_mm, **motion) for seed in seeds]
-            opened, flagged = np.array([first_sign(*pair) for pair in zip(designs, seeds, strict=True)]).T
+            opened, flagged = np.array([first_signal(*pair) for pair in zip(designs, seeds, strict=True)]).T
             found = f"{np.isfinite(opened).sum()}/{len(seeds)}"
             needed = opened - [design.onset - 1 if "step" in change else 0 for design in designs]
             cells += [found, f"{flagged.mean():.1%}"] if change == "none" else [f"{found} ({np.nanmedian(needed):.0f})"]

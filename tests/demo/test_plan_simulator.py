@@ -12,6 +12,7 @@ from monitor.rulepacks import RulePacks
 from monitor.sources.dicom_rt import list_plans
 
 APPROVED_AT = datetime(2026, 3, 4, 15, 30, tzinfo=UTC)
+RULES = RulePacks.load()
 
 
 def listed(folder, site, seed, fault=None, approved_at=APPROVED_AT):
@@ -21,7 +22,7 @@ def listed(folder, site, seed, fault=None, approved_at=APPROVED_AT):
 
 
 def imported(folder, site, seed, fault=None):
-    return import_plan(listed(folder, site, seed, fault), RulePacks.load()).record
+    return import_plan(listed(folder, site, seed, fault), RULES).record
 
 
 @pytest.mark.parametrize("site", SITES)
@@ -47,11 +48,13 @@ def test_a_seed_gives_one_patient():
 
 @pytest.mark.parametrize("site", SITES)
 def test_each_dose_fault_changes_what_it_says(site):
-    usual, poor, cold = (simulate_record(site, 3, fault) for fault in (None, "poor_sparing", "underdosed_target"))
-    organ = simulate_plan(site, 3).anatomy.spoilt_organ
-    assert poor.dvhs[organ].mean_gy > 1.2 * usual.dvhs[organ].mean_gy
-    assert poor.dvhs["PTV_High"].mean_gy == pytest.approx(usual.dvhs["PTV_High"].mean_gy)
-    assert evaluate(cold.dvhs["PTV_High"], "D95%[Gy]") < 0.9 * cold.prescription_gy
+    usual, poor, cold = (simulate_plan(site, 3, fault) for fault in (None, "poor_sparing", "underdosed_target"))
+    anatomy = usual.anatomy
+    organ = next(each for each in anatomy.organs if each.name == anatomy.neglected_organ).mask(anatomy.grid)
+    target = anatomy.targets[0].mask(anatomy.grid)
+    assert poor.dose_gy[organ].mean() > 1.2 * usual.dose_gy[organ].mean()
+    assert poor.dose_gy[target].mean() == pytest.approx(usual.dose_gy[target].mean())
+    assert np.percentile(cold.dose_gy[target], 5) < 0.9 * anatomy.targets[0].dose_gy
 
 
 def test_an_over_complex_plan_has_many_small_apertures(tmp_path):
