@@ -92,7 +92,8 @@ class ChangeSearch:
         line = (numbers - numbers[0]) / np.ptp(numbers)
         shapes = np.array([line, *(np.arange(count) >= onset for onset in onsets)])
         whitening = _whitening(numbers, _autocorrelation(self._grams[0][0, :count, :count]))
-        contrasts = shapes @ whitening.T / length(shapes @ whitening.T)[:, None]
+        contrasts = shapes @ whitening.T
+        contrasts /= length(contrasts)[:, None]
         candidates = []
         for boxes, grams in zip(self._boxes, self._grams, strict=True):
             squares, series = np.linalg.eigh(whitening @ grams[:, :count, :count] @ whitening.T)

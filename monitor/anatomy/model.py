@@ -9,8 +9,9 @@ from scipy import ndimage, special
 
 from monitor.anatomy.course import Course
 from monitor.anatomy.fields import length
-from monitor.stats.pca import centred_gram, column_blocks, gram_modes
+from monitor.stats.pca import centre_columns, gram_modes
 
+BLOCK_VALUES = 1 << 20  # 8 MB at a time
 SURFACE_OUTSIDE = 0.05  # the share of a target's surface beyond which it has left its margin
 
 
@@ -39,9 +40,7 @@ class DeformationModel:
 
     def blocks(self, height: int = 0) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
         """Some columns, with their mean and modes: few enough that `height` fields of them stay small."""
-        count, width = self.fields.shape
-        for columns in column_blocks(max(count, height), width):
-            block = self.fields[:, columns]
+        for columns, block in _column_blocks(self.fields, height):
             mean = block.mean(axis=0, dtype=float)
             yield columns, mean, self.weights @ (block - mean)
 
@@ -56,8 +55,20 @@ class DeformationModel:
         return centres + self.bandwidths * random.normal(size=(count, modes))
 
 
+def _column_blocks(fields: FieldStack, height: int = 0) -> Iterator[tuple[slice, np.ndarray]]:
+    step = BLOCK_VALUES // max(fields.shape[0], height)
+    for start in range(0, fields.shape[1], step):
+        columns = slice(start, start + step)
+        yield columns, fields[:, columns]
+
+
 def field_gram(fields: FieldStack) -> np.ndarray:
-    return centred_gram(fields[:, columns] for columns in column_blocks(*fields.shape))
+    """The inner products of the centred fields."""
+    gram = np.zeros((fields.shape[0],) * 2)
+    for _, block in _column_blocks(fields):
+        centred = centre_columns(block)
+        gram += centred @ centred.T
+    return gram
 
 
 def fit_model(fields: FieldStack, modes: int | None = None) -> DeformationModel:

@@ -144,7 +144,7 @@ def _held_out(course: Course, model: DeformationModel, coverage: float) -> Secti
     )
     return Section(
         "The model",
-        f"With all {x[-1]:.0f} modes, the training fields are reconstructed to {worst_mm:.0e} mm. A fraction that the "
+        f"With all {len(x) - 1} modes, the training fields are reconstructed to {worst_mm:.0e} mm. A fraction that the "
         f"model has not seen differs from the mean by {held_out[0]:.2f} mm (root mean square), and "
         f"{held_out[-1]:.2f} mm of that is beyond the modes. Of held-out displacements, {coverage:.0%} lie within the "
         "central 95% of the synthetic fields; much less means that the model understates this patient's motion.",

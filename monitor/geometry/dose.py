@@ -31,8 +31,8 @@ class Dose:
         """Its own lattice, or the nearest even one when its frames are unevenly spaced."""
         z, y, x = self.axes_mm
         frames = round((z[-1] - z[0]) / float(np.median(np.diff(z)))) + 1
-        spacing_mm = (float(z[-1] - z[0]) / (frames - 1), float(y[1] - y[0]), float(x[1] - x[0]))
-        return Grid((float(z[0]), float(y[0]), float(x[0])), spacing_mm, (frames, len(y), len(x)))
+        spacing_mm = (float(z[-1] - z[0]) / (frames - 1), y[1] - y[0], x[1] - x[0])
+        return Grid.of((z[0], y[0], x[0]), spacing_mm, (frames, len(y), len(x)))
 
     def index(self, axis: int, position_mm: np.ndarray) -> np.ndarray:
         """Fractional voxel indices, NaN outside the grid."""

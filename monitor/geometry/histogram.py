@@ -25,7 +25,8 @@ class Histogram:
 
 
 def integrate(rods: Rods, dose: Dose, bin_gy: float) -> Histogram:
-    x_mm, step_mm, columns = dose.axes_mm[2][0], dose.grid.spacing_mm[2], dose.gy.shape[2]
+    x_mm, step_mm = dose.grid.origin_mm[2], dose.grid.spacing_mm[2]
+    columns = dose.gy.shape[2]
     k, j = dose.index(0, rods.z_mm), dose.index(1, rods.y_mm)
     start, stop = (np.clip((ends - x_mm) / step_mm, -0.5, columns - 0.5) for ends in (rods.start_mm, rods.stop_mm))
     inside = np.isfinite(k + j) & (stop > start)
@@ -69,7 +70,7 @@ def _deposit(
             right += w11 * gy[k + 1, j + 1, i]
             a, b = max(start - node + 1, 0.0), min(stop - node + 1, 1.0)
             rise = right - left
-            if node > first and b > a and rise == rise:
+            if node > first and b > a and not np.isnan(rise):
                 volume = (b - a) * step_cc[rod]
                 low, high = min(left + a * rise, left + b * rise), max(left + a * rise, left + b * rise)
                 integral += volume * (low + high)

@@ -10,7 +10,7 @@ from monitor.geometry.grid import Grid
 from monitor.geometry.scanlines import Region, mask_on
 from monitor.geometry.solid import FLAT_MM, Contours, Solid, build_solids
 
-VOXELS_ACROSS = 128
+VOXELS_ACROSS = 128  # trades a tilted structure's detail for time
 
 
 def recut(structures: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[Solid | None]:

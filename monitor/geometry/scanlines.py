@@ -8,9 +8,8 @@ from monitor.errors import Rejected
 from monitor.geometry.grid import Grid
 from monitor.geometry.solid import Solid
 
-MIN_LINES = 6_000
-MAX_LINES = 150_000
-MAX_CROSSINGS = 10_000_000
+MIN_LINES, MAX_LINES = 6_000, 150_000  # for accuracy in a small region, and speed in a large one
+MAX_CROSSINGS = 10_000_000  # bounds the memory
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -71,7 +70,8 @@ def runs_along(region: Region, z_mm: np.ndarray, y_mm: np.ndarray) -> Runs:
 
 
 def _solid_runs(solid: Solid, z_mm: np.ndarray, y_mm: np.ndarray) -> Runs:
-    contours, (low, high) = solid.contours, solid.bounds_mm
+    contours = solid.contours
+    low, high = solid.bounds_mm
     slab = solid.slab_at(z_mm)
     lines = np.flatnonzero((slab >= 0) & (y_mm >= low[1]) & (y_mm < high[1]))
     # Laying the slabs end to end along y lets one sorted search serve them all.
@@ -114,7 +114,8 @@ def fill(region: Region, section_mm2: float = 4.0) -> Rods:
         slab = part.slab_at((edges_mm[:-1] + edges_mm[1:]) / 2)
         low = np.where(slab < 0, low, np.minimum(low, part.y_range_mm[0][slab]))
         high = np.where(slab < 0, high, np.maximum(high, part.y_range_mm[1][slab]))
-    depth_mm, thickness_mm = np.maximum(high - low, 0), np.diff(edges_mm)
+    depth_mm = np.maximum(high - low, 0)
+    thickness_mm = np.diff(edges_mm)
     side_mm2 = depth_mm * thickness_mm
     total_mm2 = max(side_mm2.sum(), 1e-9)
     counts = np.ceil(side_mm2 / total_mm2 * np.clip(total_mm2 / section_mm2, MIN_LINES, MAX_LINES)).astype(np.intp)

@@ -11,7 +11,7 @@ from monitor.geometry.grid import Grid
 # Exports round one slice's position in different ways; the finest real spacing seen is 0.11 mm.
 SAME_PLANE_MM = 0.06
 FLAT_MM = 0.2  # a polygon whose z varies by more is tilted
-SAME_OUTLINE_MM = 1.0
+SAME_OUTLINE_MM = 1.0  # between the bounding boxes of a repeated outline
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,8 @@ class Solid:
     @cached_property
     def bounds_mm(self) -> np.ndarray:
         """The least and the greatest (z, y, x)."""
-        x_mm, (low, high) = self.contours.xy_mm[:, 0], self.y_range_mm
+        x_mm = self.contours.xy_mm[:, 0]
+        low, high = self.y_range_mm
         return np.array([[self.bottom_mm[0], low.min(), x_mm.min()], [self.top_mm[-1], high.max(), x_mm.max()]])
 
 
@@ -114,7 +115,8 @@ def build_solids(structures: Sequence[Contours]) -> list[Solid | None]:
 def _solid(contours: Contours, slices: tuple[np.ndarray, np.ndarray]) -> Solid:
     z_mm = contours.planes[0]
     spaces = np.diff(z_mm)
-    joined = spaces <= 1.25 * np.interp(z_mm[:-1] + spaces / 2, *slices)
+    middles = z_mm[:-1] + spaces / 2
+    joined = spaces <= 1.25 * np.interp(middles, *slices)
     if len(spaces) > 1:
         # A structure may have planes of its own, such as one drawn on every other slice.
         joined |= spaces <= 1.25 * np.quantile(spaces, 0.5, method="lower")
@@ -124,7 +126,6 @@ def _solid(contours: Contours, slices: tuple[np.ndarray, np.ndarray]) -> Solid:
     cap = np.where(np.isnan(cap), np.interp(z_mm, *slices) / 2, cap)
     bottom = z_mm - np.where(np.isnan(below), cap, below)
     top = z_mm + np.where(np.isnan(above), cap, above)
-    middles = z_mm[:-1] + spaces / 2
     bottom[1:] = np.where(joined, middles, np.maximum(bottom[1:], middles))
     top[:-1] = np.where(joined, middles, np.minimum(top[:-1], middles))
     return Solid(contours, bottom, top)

@@ -99,18 +99,14 @@ def best_splits(z: np.ndarray, members: Members, least: int) -> tuple[np.ndarray
 
     Both sides hold at least `least` rows. A group too short to split has a step of 0.
     """
-    counts, starts = members.counts, members.starts
-    sums = np.concatenate([[0], np.cumsum(z[members.order])])
-    total = np.repeat(np.diff(sums[starts]), counts)
-    size = np.repeat(counts, counts)
-    before = np.arange(len(z)) - np.repeat(starts[:-1], counts)
-    surplus = sums[:-1] - np.repeat(sums[starts[:-1]], counts) - total * before / size
-    strength = np.abs(surplus) / np.sqrt(np.maximum(before * (size - before) / size, 0.5))
-    strength[(before < least) | (size - before < least)] = 0
-    rows, steps = np.zeros(len(counts), np.intp), np.zeros(len(counts))
-    for group in np.flatnonzero(counts >= 2 * least):
-        best = starts[group] + strength[starts[group] : starts[group + 1]].argmax()
-        rows[group], steps[group] = members.order[best], strength[best]
+    rows, steps = np.zeros(len(members.counts), np.intp), np.zeros(len(members.counts))
+    for group in np.flatnonzero(members.counts >= 2 * least).tolist():
+        own = members[group]
+        before = np.arange(least, len(own) - least + 1)
+        surplus = np.cumsum(z[own] - z[own].mean())[before - 1]
+        strength = np.abs(surplus) / np.sqrt(before * (len(own) - before) / len(own))
+        rows[group] = own[before[strength.argmax()]]
+        steps[group] = strength.max()
     return rows, steps
 
 

@@ -1,11 +1,9 @@
-"""Principal components. Rows too wide to hold can be fed to `centred_gram` in blocks of columns."""
+"""Principal components."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-BLOCK_VALUES = 1 << 20  # 8 MB
 NEGLIGIBLE_VARIANCE = 1e-12  # of the first mode's: less is rounding error
 
 
@@ -23,20 +21,6 @@ class Pca:
         return self.mean + scores.astype(self.components.dtype) @ self.components
 
 
-def column_blocks(rows: int, columns: int) -> Iterator[slice]:
-    width = max(1, BLOCK_VALUES // max(rows, 1))
-    return (slice(start, start + width) for start in range(0, columns, width))
-
-
-def centred_gram(blocks: Iterable[np.ndarray]) -> np.ndarray:
-    """The inner products of the centred rows, from blocks that each hold some columns of all rows."""
-    gram = np.zeros((1, 1))
-    for block in blocks:
-        centred = _centred(block)
-        gram = gram + centred @ centred.T
-    return gram
-
-
 def gram_modes(gram: np.ndarray, n_components: int | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Variances and weights: the components are `weights @ centred_rows`, and the rows' scores `gram @ weights.T`."""
     squares, vectors = _leading_eigenvectors(gram, n_components)
@@ -50,7 +34,7 @@ def fit_pca(rows: np.ndarray, n_components: int | None = None) -> Pca:
     """
     count, width = rows.shape
     dtype = np.result_type(rows.dtype, np.float32)
-    centred = _centred(rows)
+    centred = centre_columns(rows)
     if width <= count:
         products = centred.T @ centred
         squares, components = _leading_eigenvectors(products, n_components)
@@ -64,7 +48,7 @@ def fit_pca(rows: np.ndarray, n_components: int | None = None) -> Pca:
     return Pca(mean, components.astype(dtype), variances, float(np.trace(products)) / max(count - 1, 1))
 
 
-def _centred(block: np.ndarray) -> np.ndarray:
+def centre_columns(block: np.ndarray) -> np.ndarray:
     # Taking the first row off first leaves a constant column exactly zero.
     centred = np.subtract(block, block[0], dtype=float)
     centred -= centred.mean(axis=0)

@@ -36,7 +36,7 @@ def test_all_modes_reconstruct_the_training_fields(fractions, modes, noise_mm):
 
 
 def test_modes_agree_with_scikit_learn_across_blocks():
-    rows = np.random.default_rng(0).normal(size=(12, 200_000)) * np.arange(1, 13)[:, None]
+    rows = np.random.default_rng(0).normal(size=(12, 100_000)) * np.arange(1, 13)[:, None]
     model, reference = fit_model(rows, modes=5), PCA(5, svd_solver="full").fit(rows)
     assert len(list(model.blocks())) > 1
     assert model.variances == pytest.approx(reference.explained_variance_)

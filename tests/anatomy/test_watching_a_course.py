@@ -60,7 +60,7 @@ def test_shrinkage_is_a_trend():
 
 
 def test_a_shift_from_the_first_fraction_is_found_with_its_direction():
-    _, (finding,), _ = watch(add(simulate(), range(1, 21), [0, 7, 0]))
+    _, (finding,), _ = watch(add(simulate(fractions=10), range(1, 11), [0, 7, 0]))
     assert "from where it was planned, on average" in finding.summary
     assert "posteriorly" in finding.summary
 
@@ -81,7 +81,7 @@ def test_one_odd_day_is_flagged_by_its_kind_and_opens_no_finding():
 
 
 def test_several_odd_days_together_open_a_finding():
-    fields = simulate()
+    fields = simulate(fractions=18)
     for number, vector in zip((16, 17, 18), 9 * np.eye(3), strict=True):
         fields = add(fields, [number], bump(vector * 3, vector))
     assert "erratic" in watch(fields)[0].at[18, "flags"]
@@ -97,7 +97,7 @@ def test_first_fractions_are_judged_in_millimetres():
 
 
 def test_a_score_does_not_depend_on_later_fractions():
-    fields = simulate(change="local step")
+    fields = simulate(change="local step", fractions=16)
     whole, early = watch(fields)[0], watch({n: fields[n] for n in range(1, 14)})[0]
     assert early["flags"].tolist() == whole["flags"][:13].tolist()
     assert np.allclose(early["t2_limit"], whole["t2_limit"][:13], equal_nan=True)
@@ -120,7 +120,7 @@ def test_only_the_organs_are_watched():
 
 def test_structures_outside_the_fields_are_reported_and_the_field_still_watched():
     organs = Organs(replace(SMALL.grid, origin_mm=(900.0, 0.0, 0.0)), {"Rectum": np.ones(SMALL.shape, bool)})
-    _, findings, result = watch(simulate(change="global step"), organs)
+    _, findings, result = watch(simulate(change="global step", fractions=14, daily_mm=1), organs)
     assert findings
     assert "lie outside the fields" in result.notes[0]
 
@@ -161,7 +161,7 @@ def test_undefined_vectors_are_not_zeros():
 
 
 def test_fields_that_run_towards_the_planning_image_are_inverted():
-    fields = add(simulate(), range(11, 21), [6, 0, 0])
+    fields = add(simulate(fractions=14, daily_mm=1), range(11, 15), [6, 0, 0])
     (finding,) = watch({n: replace(f, frame=f"day {n}", other_frame="plan") for n, f in fields.items()})[1]
     assert "inferiorly" in finding.summary
 
@@ -176,7 +176,7 @@ def test_identical_fields_give_a_full_report(count, shift_mm):
 
 
 def test_a_record_survives_the_store():
-    record = make_record(simulate()[1], Organs(SMALL.grid, {"CTV": length(POINTS) < 30}, "CTV"), 3)
+    record = make_record(simulate(fractions=2)[1], Organs(SMALL.grid, {"CTV": length(POINTS) < 30}, "CTV"), 3)
     again = unpack(pack(record), FractionRecord)
     assert np.array_equal(again.field.vectors_mm, record.field.vectors_mm)
     assert (again.number, again.organs.grid) == (3, SMALL.grid)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.decomposition import PCA
 
-from monitor.stats.pca import centred_gram, fit_pca, gram_modes
+from monitor.stats.pca import centre_columns, fit_pca, gram_modes
 
 
 @pytest.mark.parametrize("shape", [(40, 7), (7, 40), (5, 5000)])
@@ -28,9 +28,9 @@ def test_identical_rows_have_no_components(shape):
     assert pca.scores(np.ones((2, shape[1]))).shape == (2, 0)
 
 
-def test_blocks_give_the_same_modes_as_whole_rows():
+def test_the_gram_matrix_gives_the_same_modes_as_whole_rows():
     rows = np.random.default_rng(3).normal(size=(6, 90))
-    gram = centred_gram(np.array_split(rows, 4, axis=1))
+    gram = centre_columns(rows) @ centre_columns(rows).T
     variances, weights = gram_modes(gram, 2)
     pca = fit_pca(rows, 2)
     np.testing.assert_allclose(variances, pca.variances)
