@@ -1,17 +1,10 @@
-"""Principal components of a few rows, however wide.
+"""Principal components."""
 
-Wide data go through the rows' Gram matrix in column blocks, so that they are never copied whole. Data too large to
-hold at all can be fed block by block to `centred_gram`.
-"""
-
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-BLOCK_VALUES = 1 << 20
-# A mode with less than this share of the first one's variance is rounding error.
-NEGLIGIBLE_VARIANCE = 1e-12
+NEGLIGIBLE_VARIANCE = 1e-12  # of the first mode's: less is rounding error
 
 
 @dataclass(frozen=True)
@@ -21,32 +14,11 @@ class Pca:
     variances: np.ndarray
     total_variance: float
 
-    @property
-    def explained(self) -> np.ndarray:
-        return self.variances / self.total_variance
-
     def scores(self, rows: np.ndarray) -> np.ndarray:
-        scores = np.zeros((*rows.shape[:-1], len(self.components)))
-        for columns in column_blocks(rows.size // len(self.mean) + len(self.components), len(self.mean)):
-            scores += (rows[..., columns].astype(float) - self.mean[columns]) @ self.components[:, columns].T
-        return scores
+        return (rows.astype(float) - self.mean) @ self.components.T
 
     def reconstruct(self, scores: np.ndarray) -> np.ndarray:
         return self.mean + scores.astype(self.components.dtype) @ self.components
-
-
-def column_blocks(rows: int, columns: int) -> Iterator[slice]:
-    width = max(1, BLOCK_VALUES // max(rows, 1))
-    return (slice(start, start + width) for start in range(0, columns, width))
-
-
-def centred_gram(blocks: Iterable[np.ndarray]) -> np.ndarray:
-    """The inner products of the centred rows, from blocks that each hold some columns of all rows."""
-    gram = np.zeros((1, 1))
-    for block in blocks:
-        centred = _centred(block)
-        gram = gram + centred @ centred.T
-    return gram
 
 
 def gram_modes(gram: np.ndarray, n_components: int | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -62,25 +34,21 @@ def fit_pca(rows: np.ndarray, n_components: int | None = None) -> Pca:
     """
     count, width = rows.shape
     dtype = np.result_type(rows.dtype, np.float32)
-    mean = np.empty(width, dtype)
+    centred = centre_columns(rows)
     if width <= count:
-        centred = _centred(rows)
         products = centred.T @ centred
         squares, components = _leading_eigenvectors(products, n_components)
-        mean[:] = rows.mean(axis=0, dtype=float)
-        variances, components = squares / max(count - 1, 1), components.astype(dtype)
+        variances = squares / max(count - 1, 1)
     else:
-        products = centred_gram(rows[:, columns] for columns in column_blocks(count, width))
+        products = centred @ centred.T
         variances, weights = gram_modes(products, n_components)
-        components = np.empty((len(weights), width), dtype)
-        for columns in column_blocks(count, width):
-            mean[columns] = rows[:, columns].mean(axis=0, dtype=float)
-            components[:, columns] = weights @ _centred(rows[:, columns])
-    components *= np.where(components.sum(axis=1, dtype=float) < 0, -1, 1).astype(dtype)[:, None]
-    return Pca(mean, components, variances, float(np.trace(products)) / max(count - 1, 1))
+        components = weights @ centred
+    components[components.sum(axis=1) < 0] *= -1
+    mean = rows.mean(axis=0, dtype=float).astype(dtype)
+    return Pca(mean, components.astype(dtype), variances, float(np.trace(products)) / max(count - 1, 1))
 
 
-def _centred(block: np.ndarray) -> np.ndarray:
+def centre_columns(block: np.ndarray) -> np.ndarray:
     # Taking the first row off first leaves a constant column exactly zero.
     centred = np.subtract(block, block[0], dtype=float)
     centred -= centred.mean(axis=0)
