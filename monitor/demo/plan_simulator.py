@@ -7,9 +7,6 @@ import numpy as np
 
 from monitor.demo.plan_anatomy import SITES, Anatomy, Patient, Structure
 from monitor.geometry.grid import Grid
-from monitor.plans.dvh import dvh_of_samples
-from monitor.plans.intake.organ_geometry import organ_geometry
-from monitor.plans.records import BODY, PlanRecord, Target, Voxels
 
 # A conformal arc spares no organ: the pelvic paper's dosimetric outlier.
 Fault = Literal["poor_sparing", "unusual_anatomy", "underdosed_target", "over_complex", "conformal_arc"]
@@ -134,25 +131,3 @@ def _shape_arc(anatomy: Anatomy, openness: float, rng: np.random.Generator) -> A
     jaws_mm = np.array([[across_mm.min() - 8, across_mm.max() + 8], [z.min() - 8, z.max() + 8]])
     fraction_gy = anatomy.targets[0].dose_gy / anatomy.fractions
     return Arc(isocentre_mm, leaves_mm, jaws_mm, float(140 * fraction_gy / openness * rng.normal(1, 0.04)))
-
-
-def simulate_record(site: str, seed: int, fault: Fault | None = None) -> PlanRecord:
-    """The plan as the models see it, without the trip through DICOM, and so without complexity metrics."""
-    plan = simulate_plan(site, seed, fault)
-    anatomy, grid = plan.anatomy, plan.anatomy.grid
-    masks = {structure.name: structure.mask(grid) for structure in (anatomy.body, *anatomy.targets, *anatomy.organs)}
-    voxels = Voxels.pack(grid, masks, plan.dose_gy)
-    targets = tuple(Target(target.name, float(target.dose_gy)) for target in anatomy.targets)
-    beams = tuple((0.0, float(np.cos(angle)), float(-np.sin(angle))) for angle in np.radians(GANTRY_DEG))
-    return PlanRecord(
-        site=site,
-        technique="VMAT",
-        targets=targets,
-        prescription_gy=targets[0].dose_gy,
-        fractions=anatomy.fractions,
-        dvhs={name: dvh_of_samples(plan.dose_gy[masks[name]], grid.voxel_cc) for name in masks if name != BODY},
-        organs=organ_geometry(voxels, targets, beams),
-        voxels=voxels,
-        beam_directions=beams,
-        machine=MACHINE,
-    )

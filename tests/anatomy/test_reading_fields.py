@@ -13,8 +13,8 @@ from monitor.anatomy.fields import Field, coarsen, invert, jacobians, sample, tr
 from monitor.anatomy.records import make_record
 from monitor.demo.courses import CourseDesign, registration, write_course
 from monitor.errors import Rejected
-from monitor.sources.deformations import list_course, list_fields, read_field
-from monitor.sources.deformations.listing import numbers_in
+from monitor.sources.deformations.listing import list_course, list_fields, numbers_in
+from monitor.sources.deformations.reading import read_field
 
 # Everything here is in the files' own order, (x, y, z). The field is linear, so interpolation is exact.
 SIZE, SPACING, ORIGIN = (12, 10, 8), np.array([4.0, 5.0, 6.0]), np.array([-20.0, 15.0, 100.0])

@@ -17,7 +17,8 @@ import numpy as np
 from monitor import dvh
 from monitor.kinds.plans.importing import import_plan
 from monitor.rulepacks import RulePacks
-from monitor.sources.dicom_rt import headers, list_plans
+from monitor.sources.dicom_rt import headers
+from monitor.sources.dicom_rt.listing import list_plans
 from monitor.store.packing import pack
 
 CASES = {

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from monitor.demo.plan_simulator import simulate_record
 from monitor.plans.model.dvh_pca.table import organ_table
 from monitor.plans.validation.dvh_paper import ADDED, GROUP_PLANS, contamination, first_harmful, separation
+from tests.plans.cohorts import simulate_record
 
 DRAWS = 5
 GROUPS = {

@@ -10,7 +10,7 @@ from monitor.cli.app import app
 from monitor.plans.complexity import measure_complexity
 from monitor.plans.model.complexity_peers import check_complexity, fit_peers
 from monitor.plans.records import PlanRecord
-from monitor.sources.dicom_rt import read_delivery
+from monitor.sources.dicom_rt.plan import read_delivery
 from tests.rt_files import beam, item, write_plan
 
 EDGES = [-30, -20, -10, 0, 10, 20, 30]

@@ -10,7 +10,7 @@ from monitor.errors import Rejected
 from monitor.kinds.plans.importing import import_plan
 from monitor.rulepacks import RulePacks
 from monitor.sources import dicom
-from monitor.sources.dicom_rt import list_plans
+from monitor.sources.dicom_rt.listing import list_plans
 from tests.rt_files import box, write_case, write_dose, write_structures
 
 PACKS = RulePacks.load()

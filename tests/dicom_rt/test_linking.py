@@ -13,7 +13,8 @@ from monitor.errors import Incomplete, Rejected
 from monitor.kinds.plans.importing import import_plan
 from monitor.rulepacks import RulePacks
 from monitor.sources import dicom_rt
-from monitor.sources.dicom_rt import doses, headers, list_plans, listing
+from monitor.sources.dicom_rt import doses, headers, listing
+from monitor.sources.dicom_rt.listing import list_plans
 from tests.rt_files import linear_gy, write_case, write_dose, write_plan, write_structures
 
 PACKS, ZONE = RulePacks.load(), ZoneInfo("Europe/Paris")

@@ -10,10 +10,11 @@ import pytest
 from monitor.config.plans import PlanSettings
 from monitor.errors import FitError
 from monitor.plans import checks
-from monitor.plans.assess import PlanCharts, accept, assess
+from monitor.plans.assess import assess
 from monitor.plans.checks import scoring
 from monitor.plans.control import drift
-from monitor.plans.model.selection import Contest
+from monitor.plans.control.drift import PlanCharts, accept
+from monitor.plans.model.selection import ModelSelection
 from monitor.plans.model.stream_model import PlanModel, fit, forget
 from monitor.plans.profiles import MEAN
 from monitor.plans.records import PlanCase, Target
@@ -88,13 +89,13 @@ def test_fits_repeat_exactly():
 
 
 def test_a_model_that_is_clearly_better_than_the_network_is_chosen():
-    contest = Contest([case.record for case in training()], SETTINGS)
-    dvh = contest.entries["dvh"]
+    selection = ModelSelection([case.record for case in training()], SETTINGS)
+    dvh = selection.results["dvh"]
     noise = np.random.default_rng(0).normal(0, 1, dvh.expected.shape)
-    contest.entries["svdl"] = replace(dvh, expected=dvh.expected + 0.2)
+    selection.results["svdl"] = replace(dvh, expected=dvh.expected + 0.2)
     for size, winner in ((0.03, "dvh"), (0.001, "network")):
-        contest.entries["network"] = replace(dvh, expected=dvh.expected + size * noise)
-        assert contest.winner() == winner
+        selection.results["network"] = replace(dvh, expected=dvh.expected + size * noise)
+        assert selection.best_method() == winner
 
 
 def test_a_refit_keeps_the_choice_until_a_quarter_of_the_plans_are_new():

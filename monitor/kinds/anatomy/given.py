@@ -19,7 +19,7 @@ from monitor.kinds.importing import import_rows
 from monitor.kinds.worklist import Audited, Batch, GivenWorklist
 from monitor.progress import Progress
 from monitor.rulepacks import RulePacks
-from monitor.sources.deformations import list_course
+from monitor.sources.deformations.listing import list_course
 
 
 class GivenCourse(GivenWorklist):

@@ -15,10 +15,10 @@ from monitor.plans.intake.names import match_names
 from monitor.plans.intake.structures import Structure
 from monitor.rulepacks import RulePacks
 from monitor.sources.columns.identity import digest
-from monitor.sources.deformations import read_field, read_patient
-from monitor.sources.deformations.dicom import frame_digest
+from monitor.sources.deformations.dicom import frame_digest, read_patient
 from monitor.sources.deformations.itk import is_itk
-from monitor.sources.dicom_rt import read_structures
+from monitor.sources.deformations.reading import read_field
+from monitor.sources.dicom_rt.structures import read_structures
 
 # The margin is drawn around the first of these that there is.
 TARGET_ORDER = ("CTV", "Prostate", "GTV", "ITV", "PTV")

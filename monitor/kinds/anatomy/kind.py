@@ -23,7 +23,7 @@ from monitor.sources.batch import Batch as SourceBatch
 from monitor.sources.batch import Mark
 from monitor.sources.columns.convert import Reading
 from monitor.sources.columns.schemas import ANATOMY
-from monitor.sources.deformations import list_fields
+from monitor.sources.deformations.listing import list_fields
 from monitor.store import documents, findings, queue
 
 

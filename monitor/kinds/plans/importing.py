@@ -12,7 +12,7 @@ from monitor.plans.intake.prescription import MAX_PRESCRIPTION_GY
 from monitor.plans.records import PlanRecord
 from monitor.plans.streams import stream_of
 from monitor.rulepacks import RulePacks
-from monitor.sources.dicom_rt import locate
+from monitor.sources.dicom_rt.listing import locate
 from monitor.sources.dicom_rt.loading import load, load_delivery
 
 MAX_FRACTIONS = 100  # the longest hyperfractionated courses have about 70

@@ -38,7 +38,7 @@ from monitor.site import Site
 from monitor.sources.batch import Batch, Mark
 from monitor.sources.columns.convert import Reading
 from monitor.sources.columns.schemas import PLANS
-from monitor.sources.dicom_rt import list_plans
+from monitor.sources.dicom_rt.listing import list_plans
 from monitor.store import documents
 from monitor.store import models as model_store
 from monitor.store.cases import Version

@@ -29,7 +29,8 @@ from monitor.progress import Progress, no_progress
 from monitor.reporting.spreadsheets import with_case_labels, write_csv
 from monitor.reporting.templates import write_document
 from monitor.rulepacks import RulePacks
-from monitor.sources.dicom_rt import locate, write_dose
+from monitor.sources.dicom_rt.listing import locate
+from monitor.sources.dicom_rt.writer import write_dose
 
 OBJECTIVE_METRICS = (*ORGAN_METRICS, *(METRICS.index(f"D{percent}%[Gy]") for percent in (10, 30, 50)))
 CHARTED_SETS = 10  # a page with more charts than this is slow to draw and to open

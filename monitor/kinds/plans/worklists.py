@@ -22,7 +22,7 @@ from monitor.plans.records import PlanCase
 from monitor.plans.streams import by_stream
 from monitor.progress import Progress, no_progress
 from monitor.rulepacks import RulePacks
-from monitor.sources.dicom_rt import list_plans
+from monitor.sources.dicom_rt.listing import list_plans
 from monitor.store import documents, findings
 from monitor.store.documents import StoredDocument
 

@@ -18,8 +18,8 @@ class Residual(ExcessCheck):
         for organ, doses in expectation.organs.items():
             matters = (doses.planned_gy - doses.gy >= min_excess_gy) & (doses.planned_gy > doses.high_gy)
             for metric in ORGAN_METRICS:
-                if matters[metric] and doses.strain[metric] > 1:
-                    yield Excess(organ, doses, metric, self.flag, float(doses.strain[metric]))
+                if matters[metric] and doses.severity[metric] > 1:
+                    yield Excess(organ, doses, metric, self.flag, float(doses.severity[metric]))
 
     def tables(self, scored: Scored) -> Iterator[Table]:
         if scored.expectation and not scored.expectation.unusual:

@@ -39,7 +39,7 @@ class Expected:
     planned_gy: np.ndarray
     gy: np.ndarray
     sd_gy: np.ndarray
-    strain: np.ndarray  # of an organ's mean and near maximum: 1 at the calibrated limit
+    severity: np.ndarray  # of an organ's mean and near maximum: 1 at the calibrated limit
 
     @property
     def z(self) -> np.ndarray:

@@ -9,8 +9,9 @@ import numpy as np
 
 from monitor.config.plans import Method, PlanSettings
 from monitor.errors import FitError
-from monitor.plans.model.calibration import MIN_PLANS, Calibration, calibrate, known_median
+from monitor.plans.model.calibration import Calibration, calibrate, known_median
 from monitor.plans.model.dvh_pca.limits import fit_dvh_model
+from monitor.plans.model.dvh_pca.table import MIN_PLANS
 from monitor.plans.model.network.voxel_model import VoxelModel, fit_voxel_model
 from monitor.plans.model.predictor import Predictor, dvh_profiles, dvh_verdicts
 from monitor.plans.model.sampling import has_contours
@@ -61,11 +62,11 @@ class ModelSelection:
         self.dvh = fit_dvh_model(records, settings.leverage_limits.get(stream_of(records[0])))
         self.verdicts = tuple(map(dvh_verdicts, self.dvh.held_out))
         self._by_dvh = self._shares([dvh_profiles(scores) for scores in self.dvh.held_out])
-        self.entries: dict[Method, CrossValidated] = {}
-        self.entries["dvh"] = CrossValidated(self._by_dvh, *self._calibrate(self.planned, self._by_dvh))
+        self.results: dict[Method, CrossValidated] = {}
+        self.results["dvh"] = CrossValidated(self._by_dvh, *self._calibrate(self.planned, self._by_dvh))
 
     def cross_validate(self, method: Method) -> CrossValidated:
-        if method not in self.entries:
+        if method not in self.results:
             if method == "network":
                 records = [self.records[place] for place in self.contoured]
                 network, profiles = fit_voxel_model(records, self.folds[self.contoured])
@@ -73,8 +74,8 @@ class ModelSelection:
             else:
                 network, found = None, self._published_profiles(method)
             predicted = self._shares([found.get(place, {}) for place in range(len(self.records))])
-            self.entries[method] = CrossValidated(predicted, *self._calibrate(self.planned, predicted), network)
-        return self.entries[method]
+            self.results[method] = CrossValidated(predicted, *self._calibrate(self.planned, predicted), network)
+        return self.results[method]
 
     def error_gy(self, method: Method) -> float:
         errors_gy = self._errors_gy(self.cross_validate(method).expected)
@@ -84,14 +85,14 @@ class ModelSelection:
         """Of always answering each organ's median, which knows no anatomy."""
         return float(np.nanmean(self._errors_gy(known_median(self.planned))))
 
-    def winner(self) -> Method:
+    def best_method(self) -> Method:
         """The network, unless another leads it by a standard error: among few plans some model wins by luck."""
         best_gy = min(self.error_gy("network"), self.error_gy("dvh"))
         if KERNEL_ROOM_GY < self.error_gy("svdl") < KERNEL_MARGIN * best_gy:
             self.cross_validate("spectral")
             self.cross_validate("svr")
-        best = min(self.entries, key=self.error_gy)
-        leads_gy = self._errors_gy(self.entries["network"].expected) - self._errors_gy(self.entries[best].expected)
+        best = min(self.results, key=self.error_gy)
+        leads_gy = self._errors_gy(self.results["network"].expected) - self._errors_gy(self.results[best].expected)
         by_plan_gy = np.ma.masked_invalid(leads_gy).mean(axis=1).compressed()
         tie_gy = max(TIE_GY, float(by_plan_gy.std() / len(by_plan_gy) ** 0.5))
         return best if self.error_gy("network") - self.error_gy(best) > tie_gy else "network"
@@ -99,7 +100,7 @@ class ModelSelection:
     def predictor(self, method: Method) -> Predictor:
         calibrations = {name: self.cross_validate(name).calibration for name in ("dvh", method)}
         published = fit_samples(list(self._samples.values()), method) if method in METHODS else None
-        result = self.entries[method]
+        result = self.results[method]
         on_voxels = None if method == "dvh" else self._calibrate(self._planned_on_voxels, result.predicted)[0]
         dvh = replace(self.dvh, held_out=())
         return Predictor(method, self.organs, self.targets, calibrations, dvh, result.network, published, on_voxels)
@@ -134,6 +135,3 @@ class ModelSelection:
     def _errors_gy(self, expected: np.ndarray) -> np.ndarray:
         """Absolute errors in mean dose, by plan and organ."""
         return (abs(self.planned - expected) * self._top_gy)[self.comparable, : len(self.organs), MEAN]
-
-
-Contest = ModelSelection

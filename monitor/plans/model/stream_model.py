@@ -98,8 +98,8 @@ def fit(plans: Sequence[PlanCase], settings: PlanSettings, previous: PlanModel |
             f"its error in organ mean dose rose from {previous.error_gy:.1f} to {error_gy:.1f} Gy. "
             "Look for new plans with the wrong site, prescription or dose, and review them as data-error."
         )
-    expected = selection.entries["dvh"].expected.copy()
-    expected[selection.contoured] = selection.entries[method].expected[selection.contoured]
+    expected = selection.results["dvh"].expected.copy()
+    expected[selection.contoured] = selection.results[method].expected[selection.contoured]
     predictor = selection.predictor(method)
     expectations = map(predictor.compare, records, expected, selection.verdicts)
     points = tuple(filter(None, map(point_of, plans, expectations)))
@@ -116,8 +116,8 @@ def choose(
         return settings.model, Choice({}, ())
     if previous and len(set(cases) - set(previous.choice.cases)) < RECHOOSE_SHARE * len(cases):
         return previous.predictor.method, previous.choice
-    method = selection.winner()
-    return method, Choice({name: selection.error_gy(name) for name in selection.entries}, tuple(cases))
+    method = selection.best_method()
+    return method, Choice({name: selection.error_gy(name) for name in selection.results}, tuple(cases))
 
 
 def forget(model: PlanModel, cases: set[int]) -> PlanModel:

@@ -43,7 +43,7 @@ def measure(selection: ModelSelection, method: Method, settings: PlanSettings) -
     result = Performance([], [], [])
     for place in selection.comparable:
         record = selection.records[place]
-        held_out = selection.entries[method].expected[place], selection.verdicts[place]
+        held_out = selection.results[method].expected[place], selection.verdicts[place]
         expectation = predictor.compare(record, *held_out)
         result.expectations.append(expectation)
         result.flagged.append(bool(excesses(expectation, *limits)))
@@ -78,7 +78,7 @@ def learning_curve(selection: ModelSelection, settings: PlanSettings) -> Curves:
     records = [selection.records[place] for place in np.random.default_rng(0).permutation(selection.comparable)]
     count = min(len(records) // 3, CURVE_TEST_PLANS)
     tests, pool = records[:count], records[count:]
-    curves: Curves = {name: {} for name in CURVE_METHODS if name in selection.entries}
+    curves: Curves = {name: {} for name in CURVE_METHODS if name in selection.results}
     for size in [size for size in CURVE_SIZES if size < 0.8 * len(pool)] + [len(pool)]:
         try:
             smaller = ModelSelection(pool[:size], settings.model_copy(update={"min_plans": size}))
