@@ -8,7 +8,7 @@ from types import FrameType
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from monitor.errors import log, safe_message
-from monitor.service.alerts import alert_without_store
+from monitor.service.delivery import alert_without_store
 from monitor.service.run import do_what_is_due
 from monitor.site import Site
 from monitor.store.database import Busy

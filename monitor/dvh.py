@@ -9,13 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from monitor.errors import UserError
-from monitor.geometry.dose import Dose
-from monitor.geometry.grid import Grid
+from monitor.geometry.grid import Dose, Grid
 from monitor.geometry.scanlines import Region
 from monitor.geometry.solid import Contours, Solid, build_solids
 from monitor.kinds.plans.dicom_tools import read_dvhs
-from monitor.plans.dvh import FINE_BINS, dvh_of_region, dvh_of_samples, dvh_without_dose
-from monitor.plans.metrics import evaluate
+from monitor.plans.dvh import FINE_BINS, dvh_of_region, dvh_of_samples, dvh_without_dose, evaluate
 from monitor.plans.records import Dvh
 
 __all__ = ["Dvh", "UserError", "evaluate", "from_contours", "from_dicom", "from_mask"]

@@ -10,8 +10,8 @@ from monitor.anatomy.course import Intake, assemble
 from monitor.anatomy.model import fit_model, margin_miss_rate
 from monitor.anatomy.records import Fraction
 from monitor.anatomy.scoring import FractionScore, score_course
-from monitor.config.anatomy import AnatomySettings
-from monitor.findings.assessment import Assessment
+from monitor.config.methods import AnatomySettings
+from monitor.findings.finding import Assessment
 
 SCORE_NUMBERS = ("displacement_mm", "t2", "t2_limit", "error_mm", "error_limit_mm", "movement_mm")
 SCORE_COLUMNS = ("case", "fraction", "status", "reason", "flags", *SCORE_NUMBERS)

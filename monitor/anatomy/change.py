@@ -13,8 +13,8 @@ import numpy as np
 from scipy import sparse, special
 
 from monitor.anatomy.course import Course
-from monitor.anatomy.fields import length
-from monitor.config.anatomy import AnatomySettings
+from monitor.anatomy.records import length
+from monitor.config.methods import AnatomySettings
 
 CELL_MM, MAX_CELLS = 10.0, 2000  # the smallest parts, which grow in a large volume to keep the search quick
 BOXES_ACROSS = (1, 2, 3)  # the whole, its halves and its thirds

@@ -9,8 +9,17 @@ from statistics import mode
 import numpy as np
 from scipy import ndimage
 
-from monitor.anatomy.fields import Field, centres_mm, enclosing_grid, grid_axes, invert, jacobians, sample
-from monitor.anatomy.records import Fraction, Organs
+from monitor.anatomy.records import (
+    Field,
+    Fraction,
+    Organs,
+    centres_mm,
+    enclosing_grid,
+    grid_axes,
+    invert,
+    jacobians,
+    sample,
+)
 from monitor.errors import Rejected
 from monitor.geometry.grid import Grid
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage, special
 
 from monitor.anatomy.course import Course
-from monitor.anatomy.fields import length
+from monitor.anatomy.records import length
 from monitor.stats.pca import centre_columns, gram_modes
 
 BLOCK_VALUES = 1 << 20  # 8 MB at a time

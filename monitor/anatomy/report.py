@@ -9,11 +9,11 @@ from contourpy import contour_generator
 
 from monitor.anatomy.change import Movement
 from monitor.anatomy.course import Course
-from monitor.anatomy.fields import length
 from monitor.anatomy.model import DeformationModel, field_gram, held_out_coverage, rank_sum_p, summarise
 from monitor.anatomy.novelty import reconstruction_errors
+from monitor.anatomy.records import length
 from monitor.anatomy.scoring import FractionScore
-from monitor.config.anatomy import AnatomySettings
+from monitor.config.methods import AnatomySettings
 from monitor.findings.figures import Cell, Chart, Heatmap, Role, Section, Series, Table
 from monitor.findings.finding import Finding
 

@@ -7,10 +7,10 @@ from scipy import special
 
 from monitor.anatomy.change import ChangeSearch, Movement, Signal, find_shift
 from monitor.anatomy.course import Course
-from monitor.anatomy.fields import length
 from monitor.anatomy.model import field_gram
 from monitor.anatomy.novelty import Novelty, score_novelty
-from monitor.config.anatomy import AnatomySettings
+from monitor.anatomy.records import length
+from monitor.config.methods import AnatomySettings
 from monitor.stats.control_charts import RunningCusum
 
 ALLOWANCE, CUSUM_LIMIT = 1.0, 4.5  # with z clipped, an alarm needs three unusual fractions close together

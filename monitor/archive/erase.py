@@ -17,7 +17,7 @@ from monitor.kinds import kind_named
 from monitor.site import Site
 from monitor.store import cases, reports
 from monitor.store import erase as erasing
-from monitor.store.erase_findings import erase_from_findings, left_empty
+from monitor.store.erase import erase_from_findings, left_empty
 from monitor.store.tombstone import Tombstone
 
 

@@ -1,7 +1,9 @@
 """The inspection pack: a period's archive as a folder that opens without dosewarden."""
 
 import shutil
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from hashlib import file_digest
 from itertools import pairwise
@@ -10,27 +12,34 @@ from pathlib import Path
 import pandas as pd
 from sqlalchemy import Connection
 
-from monitor.archive.export import refuse_archive, write_csv_files
-from monitor.archive.export_tables import Disclosure, Tables
-from monitor.archive.inspection_findings import finding_files
+from monitor.archive.export import Disclosure, Tables, refuse_archive, write_csv_files
 from monitor.archive.verify import Verdict, verify
 from monitor.committee.report import AUDIENCE, count_records
 from monitor.config.kinds import model_name
 from monitor.errors import UserError
 from monitor.files import list_files, scratch_folder, whole_file, whole_folder
-from monitor.findings.figures import Table
+from monitor.findings.figures import Cell, Table
+from monitor.findings.finding import case_label
 from monitor.findings.periods import DAY, Period
+from monitor.findings.queue import Entry, priority
+from monitor.findings.review import RUN_CHANGES, Review, actions_of
 from monitor.findings.wording import counted, day
+from monitor.kinds import kind_named
 from monitor.mail import preview
-from monitor.reporting.inspection import FiledReport, Pack, RuleVersion, write_pages
+from monitor.reporting.inspection import FiledReport, FindingFile, Pack, RuleVersion, write_pages
 from monitor.reporting.spreadsheets import local_times, write_csv
+from monitor.review.finding_page import action_effect
+from monitor.rulepacks import RulePacks
 from monitor.site import Site
-from monitor.store import chain, models, reports, rules, runs
+from monitor.store import cases, chain, findings, models, queue, reports, rules, runs
+from monitor.store.rules import bears_on
 from monitor.store.tombstone import erasures_since
 
 COMMITTEE_LAG = 31 * DAY  # a month's report is written in the next
 LISTED_GAPS = 10
 ANONYMOUS = Disclosure()
+CHARTED_FINDINGS = 40  # the others' charts are in the daily reports
+LISTED_RECORDS = 12
 
 
 def _disclosure(disclosure: Disclosure) -> str:
@@ -162,3 +171,57 @@ def write_pack(site: Site, period: Period, out: Path, disclosure: Disclosure = A
     if verdict.faults:
         raise UserError(f"{verdict.sentence} The pack was written all the same, and names them: {out}")
     return out
+
+
+def _records(tables: Tables, entry: Entry) -> Table:
+    case_ids = findings.case_ids(tables.db, entry.id)
+    shown = case_ids[:LISTED_RECORDS]
+    caption = counted(len(case_ids), "record")
+    if shown != case_ids:
+        caption += " (finding_records.csv lists them all)"
+    if not tables.disclosure.identifiers:
+        return Table((), (), f"{caption}: {', '.join(map(case_label, shown))}" if shown else "")
+    kind = kind_named(entry.records)
+    known = cases.identifiers(tables.db, shown)
+    names = ("patient_id", "patient_name", kind.id_field)
+    rows = tuple((case_label(case), *(known[case].get(name) for name in names)) for case in shown)
+    return Table(("Case", "Patient ID", "Name", kind.identifiers[kind.id_field]), rows, caption if shown else "")
+
+
+def _history(tables: Tables, packs: RulePacks, entry: Entry, steps: Sequence[Review]) -> Table:
+    changes = (version for version in queue.versions(tables.db, entry.id) if version.change != "updated")
+    events = [(version.at, "dosewarden", f"{RUN_CHANGES[version.change]}.") for version in changes]
+    for review in steps:
+        comment = f" Comment: {review.comment}" if review.comment else ""
+        events.append((review.at, review.by, f"{review.what.removesuffix('.')}.{comment}"))
+    events.sort(key=lambda event: event[0])
+    rows: list[tuple[Cell, ...]] = [(day(tables.site.local(at)), by, what) for at, by, what in events]
+    for action in actions_of(steps):
+        if action.done:
+            effect = action_effect(tables.db, tables.site, entry, action.done, packs)
+            rows.append((None, "dosewarden", f"Effect of the action of {day(action.done)}. {effect.sentence}"))
+    return Table(("Date", "By", "What"), tuple(rows), "History")
+
+
+def finding_files(tables: Tables, rules: Sequence[RuleVersion]) -> Iterator[FindingFile]:
+    local = tables.site.local
+    packs = tables.site.packs()
+    steps = defaultdict(list)
+    for review in tables.reviews:
+        steps[review.finding_id].append(review)
+    gravest = sorted(tables.entries, key=lambda entry: (entry.disposition != "incident", *priority(entry)))
+    charted = {entry.id for entry in gravest[:CHARTED_FINDINGS]}
+    for entry in tables.entries:
+        finding = queue.load(tables.db, entry.id)
+        at = entry.opened_at
+        closers = [step.by for step in steps[entry.id] if step.step == "closed"]
+        in_force = (rule for rule in rules if rule.since <= at and (rule.until is None or at < rule.until))
+        yield FindingFile(
+            entry=replace(entry, detected_at=local(entry.detected_at), opened_at=local(at), news=""),
+            reviewer=closers[-1] if closers and entry.disposition else "",
+            rules=[rule for rule in in_force if bears_on(rule.name, entry.records)],
+            records=_records(tables, entry),
+            figures=finding.tables if finding else (),
+            charts=finding.charts[:1] if finding and entry.id in charted else (),
+            history=_history(tables, packs, entry, steps[entry.id]),
+        )

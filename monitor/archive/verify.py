@@ -7,8 +7,7 @@ from monitor.errors import UserError
 from monitor.files import list_files
 from monitor.findings.wording import counted
 from monitor.site import Site
-from monitor.store.verify import check_files, check_rows, read_links
-from monitor.store.verify_queue import check_queue
+from monitor.store.verify import check_files, check_queue, check_rows, read_links
 
 
 @dataclass(frozen=True)

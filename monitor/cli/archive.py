@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.console import opened
-from monitor.cli.options import DEFAULT_CONFIG, ConfigFile
+from monitor.cli.console import DEFAULT_CONFIG, ConfigFile, opened
 from monitor.errors import UserError
 from monitor.findings.wording import printable
 
@@ -91,8 +90,7 @@ def export(
     ] = False,
 ) -> None:
     """Export records, findings and reviews as CSV or xlsx, or as an inspection pack that opens in a browser."""
-    from monitor.archive.export import export_csv, export_workbook
-    from monitor.archive.export_tables import Disclosure
+    from monitor.archive.export import Disclosure, export_csv, export_workbook
     from monitor.archive.inspection import write_pack
 
     suggested = {".xlsx": Format.xlsx, ".zip": Format.pack}.get(out.suffix.lower())

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.console import print_table
-from monitor.cli.options import AsCsv
+from monitor.cli.console import AsCsv, print_table
 from monitor.errors import UserError, safe_message
 from monitor.findings.wording import printable
 
@@ -42,7 +41,7 @@ def dvh(
     """Print the dose-volume metrics of every structure in one plan."""
     from monitor.findings.figures import Table
     from monitor.kinds.plans.dicom_tools import read_dvhs
-    from monitor.plans.metrics import evaluate, parse_metric
+    from monitor.plans.dvh import evaluate, parse_metric
 
     _check_prescription(prescription_gy)
     if plot and plot.suffix.lower() != ".png":
@@ -122,7 +121,7 @@ def _print_notes(notes: Sequence[str]) -> None:
 
 
 def _write_plot(path: Path, dvhs: Mapping[str, "Dvh"]) -> None:
-    from monitor.reporting.dvh_plot import dvh_png
+    from monitor.reporting.charts import dvh_png
 
     try:
         path.write_bytes(dvh_png(dvhs))

@@ -6,8 +6,17 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.console import progress
-from monitor.cli.options import ColumnMap, DateOrder, DecimalMark, Encoding, OutFolder, Sheet, Units, table_layout
+from monitor.cli.console import (
+    ColumnMap,
+    DateOrder,
+    DecimalMark,
+    Encoding,
+    OutFolder,
+    Sheet,
+    Units,
+    progress,
+    table_layout,
+)
 
 commands = typer.Typer()
 
@@ -81,10 +90,9 @@ def anatomy(
     config: Annotated[Path | None, typer.Option(help="A site's configuration, for its limits and names.")] = None,
 ) -> None:
     """Check whether a patient's anatomy has moved away from what the plan assumed."""
-    from monitor.config.anatomy import AnatomySettings
+    from monitor.config.methods import AnatomySettings
     from monitor.config.site import load_config
-    from monitor.kinds.anatomy.given import GivenCourse
-    from monitor.kinds.anatomy.kind import KIND
+    from monitor.kinds.anatomy.kind import KIND, GivenCourse
     from monitor.kinds.lifecycle import InMemory
     from monitor.kinds.record_kind import Rules
     from monitor.oneoff.audit import write_audit

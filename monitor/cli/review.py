@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from monitor.cli import review_lists, users
-from monitor.cli.console import deliver, opened, print_table
-from monitor.cli.options import DEFAULT_CONFIG, AsCsv, ConfigFile, SaveAs
+from monitor.cli.console import DEFAULT_CONFIG, AsCsv, ConfigFile, SaveAs, deliver, opened, print_table
 from monitor.config.kinds import KINDS
 
 commands = typer.Typer()

@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.console import deliver, opened, print_table, print_text
-from monitor.cli.options import DEFAULT_CONFIG, ConfigFile, SaveAs
+from monitor.cli.console import DEFAULT_CONFIG, ConfigFile, SaveAs, deliver, opened, print_table, print_text
 
 commands = typer.Typer()
 MOST_CHARTED = 30

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.console import print_table, progress, start_log
-from monitor.cli.options import DEFAULT_CONFIG, ConfigFile
+from monitor.cli.console import DEFAULT_CONFIG, ConfigFile, print_table, progress, start_log
 
 if TYPE_CHECKING:
     from monitor.config.site import Config
@@ -18,7 +17,7 @@ commands = typer.Typer()
 def _dry_run(config: "Config", out: Path | None) -> None:
     from email import message_from_bytes, policy
 
-    from monitor.service.dry_run import dry_run
+    from monitor.service.run import dry_run
 
     for number, raw in enumerate(dry_run(config, progress), 1):
         message = message_from_bytes(raw, policy=policy.default)

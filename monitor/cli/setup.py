@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.console import progress
-from monitor.cli.options import DEFAULT_CONFIG, ConfigFile
+from monitor.cli.console import DEFAULT_CONFIG, ConfigFile, progress
 from monitor.findings.wording import printable
 
 commands = typer.Typer()

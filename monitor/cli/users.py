@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.console import opened, print_table
-from monitor.cli.options import DEFAULT_CONFIG, ConfigFile
+from monitor.cli.console import DEFAULT_CONFIG, ConfigFile, opened, print_table
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection

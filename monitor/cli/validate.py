@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli import options
-from monitor.cli.console import print_table, progress
-from monitor.cli.options import DEFAULT_CONFIG, ConfigFile, OutFolder
+from monitor.cli import console
+from monitor.cli.console import DEFAULT_CONFIG, ConfigFile, OutFolder, print_table, progress
 
 commands = typer.Typer(help="Measure the models on a site's own data.", no_args_is_help=True)
 
@@ -18,29 +17,29 @@ def ct(
         list[Path] | None,
         typer.Argument(exists=True, help="Tables or dose reports. Without any, the site's own events."),
     ] = None,
-    out: options.OutFolder = Path("validation"),
-    config: options.ConfigFile = options.DEFAULT_CONFIG,
+    out: console.OutFolder = Path("validation"),
+    config: console.ConfigFile = console.DEFAULT_CONFIG,
     method: Annotated[
         list[str] | None,
         typer.Option(metavar="cutoff|ols|robust", help="The paper's methods to compare. By default, all."),
     ] = None,
     rules: Annotated[Path | None, typer.Option(exists=True, file_okay=False, help="Rule packs for PATHS.")] = None,
-    mapping: options.ColumnMap = None,
-    unit: options.Units = None,
-    date_order: options.DateOrder = None,
-    decimal: options.DecimalMark = None,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
+    mapping: console.ColumnMap = None,
+    unit: console.Units = None,
+    date_order: console.DateOrder = None,
+    decimal: console.DecimalMark = None,
+    encoding: console.Encoding = None,
+    sheet: console.Sheet = None,
 ) -> None:
     """Replay CT history with injected faults: findings per week, and detection beside the paper's methods."""
-    from monitor.config.ct import CtSettings
+    from monitor.config.methods import CtSettings
     from monitor.config.site import load_config
     from monitor.ct.validation.paper_methods import METHODS
-    from monitor.kinds.ct.validate import REPORT, ct_history, read_events, validate_ct
+    from monitor.kinds.ct.commissioning import REPORT, ct_history, read_events, validate_ct
     from monitor.rulepacks import RulePacks
 
     if paths:
-        layout = options.table_layout(mapping, unit, date_order, decimal, encoding, sheet)
+        layout = console.table_layout(mapping, unit, date_order, decimal, encoding, sheet)
         events, settings, packs = read_events(paths, **layout), CtSettings(), RulePacks.load(rules)
     else:
         site = load_config(config)
@@ -60,7 +59,7 @@ def plans(
     rules: Annotated[Path | None, typer.Option(exists=True, file_okay=False, help="Rule packs for PATHS.")] = None,
 ) -> None:
     """Compare every plan model by cross-validation, with a learning curve and injected poor plans."""
-    from monitor.config.plans import PlanSettings
+    from monitor.config.methods import PlanSettings
     from monitor.config.site import load_config
     from monitor.kinds.plans.validate import REPORT, plan_history, read_streams, validate_plans
     from monitor.rulepacks import RulePacks

@@ -12,7 +12,7 @@ from monitor.config.site import Config
 from monitor.config.sources import Source
 from monitor.errors import UserError, safe_message
 from monitor.kinds import kind_named
-from monitor.kinds.survey import Line
+from monitor.kinds.record_kind import Line
 from monitor.mail import check_server, compose, send
 from monitor.progress import Progress, no_progress
 from monitor.rulepacks import RulePacks

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from monitor.committee.agenda import review_topics
-from monitor.committee.reviews import Reviewed
+from monitor.committee.reviews import Reviewed, review_topics
 from monitor.errors import UserError
 from monitor.findings.agenda import Topic, agenda
 from monitor.findings.periods import Period

@@ -9,11 +9,9 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import Field, PrivateAttr, ValidationError, ValidationInfo, field_validator, model_validator
 from tzlocal import get_localzone_name
 
-from monitor.config.anatomy import AnatomySettings
 from monitor.config.base import Settings, SitePath, config_folder
-from monitor.config.ct import CtSettings
 from monitor.config.mail import MailSettings
-from monitor.config.plans import PlanSettings
+from monitor.config.methods import AnatomySettings, CtSettings, PlanSettings
 from monitor.config.schedule import Schedule
 from monitor.config.sources import Source
 from monitor.config.web import WebSettings

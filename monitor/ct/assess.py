@@ -5,10 +5,10 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
-from monitor.config.ct import CtSettings
+from monitor.config.methods import CtSettings
 from monitor.ct import rules
 from monitor.ct.checks.adjustments import from_texts
-from monitor.ct.checks.evidence import gather
+from monitor.ct.checks.base import gather
 from monitor.ct.checks.scoring import adjust, score, score_table
 from monitor.ct.control import adjustments
 from monitor.ct.control.baselines import CtCharts, chart_points
@@ -21,14 +21,11 @@ from monitor.ct.model.models import NO_MODEL, CtModel
 from monitor.ct.model.quantities import dose_rows
 from monitor.ct.report import daily
 from monitor.ct.report.dose_chart import DoseCharts
-from monitor.ct.report.drift_findings import drift_finding
-from monitor.ct.report.exam_findings import exam_cause, exam_findings
-from monitor.ct.report.limit_findings import limit_findings
-from monitor.ct.report.standing_findings import peer_finding, silence_finding
+from monitor.ct.report.exam_findings import exam_cause, exam_findings, limit_findings
+from monitor.ct.report.standing_findings import drift_finding, peer_finding, silence_finding
 from monitor.ct.size import patient_sizes
 from monitor.ct.streams import sort_into_streams, with_traits
-from monitor.findings.assessment import Assessment
-from monitor.findings.finding import Finding
+from monitor.findings.finding import Assessment, Finding
 from monitor.rulepacks import RulePacks
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from pydicom import Dataset, FileMetaDataset, uid
 from scipy import ndimage
 
-from monitor.anatomy.fields import Field, centres_mm, grid_axes, length
-from monitor.demo.dicom import contour, item
+from monitor.anatomy.records import Field, centres_mm, grid_axes, length
+from monitor.demo.plan_files import contour, item
 from monitor.geometry.grid import Grid
 
 Change = Literal["none", "local step", "global step", "shrinkage"]

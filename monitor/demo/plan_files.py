@@ -2,15 +2,31 @@
 
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from pydicom import Dataset, uid
+from pydicom import DataElement, Dataset, uid
 
-from monitor.demo.dicom import contour, item
 from monitor.demo.plan_simulator import GANTRY_DEG, LEAF_EDGES_MM, MACHINE, Arc, SimulatedPlan
 from monitor.plans.records import BODY
 
 GY_PER_COUNT = 0.002  # 16 bits then reach 131 Gy
+
+
+def item(**values: Any) -> Dataset:
+    """An array becomes a decimal string as a whole, which is ten times quicker than number by number."""
+    dataset = Dataset()
+    for keyword, value in values.items():
+        if isinstance(value, np.ndarray):
+            text = "\\".join(map(str, value.round(2).ravel().tolist()))
+            dataset.add(DataElement(keyword, "DS", text, already_converted=True))
+        else:
+            setattr(dataset, keyword, value)
+    return dataset
+
+
+def contour(xyz_mm: np.ndarray) -> Dataset:
+    return item(ContourGeometricType="CLOSED_PLANAR", NumberOfContourPoints=len(xyz_mm), ContourData=xyz_mm)
 
 
 def write_plan(plan: SimulatedPlan, folder: Path, *, patient_id: str, approved_at: datetime | None) -> None:

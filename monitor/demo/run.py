@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tzlocal import get_localzone_name
 
-from monitor.archive.export_tables import Disclosure
+from monitor.archive.export import Disclosure
 from monitor.archive.inspection import write_pack
 from monitor.committee.report import committee_report
 from monitor.config.site import Config, load_config

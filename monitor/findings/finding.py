@@ -1,11 +1,14 @@
-"""One thing for a person to review, whatever kind of record raised it."""
+"""Findings, whatever kind of record raised them, and the assessment that they come in."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from monitor.findings.figures import Chart, Table
+import pandas as pd
+
+from monitor.findings.figures import Chart, Section, Table
 
 Kind = Literal["outlier", "limit", "drift", "peer", "silent", "anatomy"]
 ABOUT_SINGLE_RECORDS = ("outlier", "limit")  # the other kinds stand, and go on affecting patients
@@ -50,3 +53,24 @@ def read_label(text: str) -> tuple[str, int] | None:
     """The letter, if any, and the number of "F-0142", "c12" or "142"."""
     parts = re.fullmatch(r"\s*([FC]?)[-‐‑– ]?0*([0-9]{1,9})[\s,.]*", text, re.IGNORECASE)
     return (parts[1].upper(), int(parts[2])) if parts else None
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """`scores` has at least `case`, `status`, `reason` and `flags`, and at least one row for each new record."""
+
+    scores: pd.DataFrame
+    findings: tuple[Finding, ...] = ()
+    sections: tuple[Section, ...] = ()  # for the full report: high leverage, models, coverage, benchmarks
+    notes: tuple[str, ...] = ()  # one-line facts for the email, such as how many more plans a site needs
+    recovered: tuple[str, ...] = ()  # causes of standing findings that have ended, such as a scanner back in use
+    counts: dict[str, int] = field(default_factory=dict)  # new records by phrase; they add up across assessments
+
+
+def count_lines(counts: Mapping[str, int]) -> list[str]:
+    return [f"{phrase}: {count:,}." for phrase, count in counts.items() if count]
+
+
+def flags_in(joined: str | None) -> list[str]:
+    """A score keeps its flags joined by semicolons."""
+    return [flag for flag in (joined or "").split(";") if flag]

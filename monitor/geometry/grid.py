@@ -1,9 +1,12 @@
-"""A lattice of voxels along the patient's axes."""
+"""A lattice of voxels along the patient's axes, and a dose distribution on one."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+Axes = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -25,3 +28,52 @@ class Grid:
 
     def centres_mm(self, axis: int) -> np.ndarray:
         return self.origin_mm[axis] + self.spacing_mm[axis] * np.arange(self.shape[axis])
+
+
+@dataclass(frozen=True)
+class Dose:
+    """Trilinear between voxel centres, level over the outer half voxel, and unknown beyond it and where NaN."""
+
+    axes_mm: Axes  # ascending centres along z, y and x, at least two of each; only x must be evenly spaced
+    gy: np.ndarray  # float32, C-contiguous
+
+    @classmethod
+    def on(cls, grid: Grid, dose_gy: np.ndarray) -> "Dose":
+        axes_mm = (grid.centres_mm(0), grid.centres_mm(1), grid.centres_mm(2))
+        return cls(axes_mm, np.ascontiguousarray(dose_gy, np.float32))
+
+    @cached_property
+    def max_gy(self) -> float:
+        return float(np.fmax.reduce(self.gy, axis=None))
+
+    @cached_property
+    def grid(self) -> Grid:
+        """Its own lattice, or the nearest even one when its frames are unevenly spaced."""
+        z, y, x = self.axes_mm
+        frames = round((z[-1] - z[0]) / float(np.median(np.diff(z)))) + 1
+        spacing_mm = (float(z[-1] - z[0]) / (frames - 1), y[1] - y[0], x[1] - x[0])
+        return Grid.of((z[0], y[0], x[0]), spacing_mm, (frames, len(y), len(x)))
+
+    def index(self, axis: int, position_mm: np.ndarray) -> np.ndarray:
+        """Fractional voxel indices, NaN outside the grid."""
+        centres = self.axes_mm[axis]
+        low, high = 1.5 * centres[0] - 0.5 * centres[1], 1.5 * centres[-1] - 0.5 * centres[-2]
+        index = np.interp(position_mm, centres, np.arange(len(centres)))
+        return np.where((position_mm >= low) & (position_mm <= high), index, np.nan)
+
+    def sampled(self, axes_mm: Axes) -> np.ndarray:
+        values = self.gy
+        for axis, position_mm in enumerate(axes_mm):
+            index = self.index(axis, position_mm).round(3)
+            below = np.nan_to_num(index).astype(np.intp)
+            share = (index - below).astype(np.float32).reshape([-1 if other == axis else 1 for other in range(3)])
+            lower = values.take(below, axis)
+            above = np.nan_to_num(np.ceil(index)).astype(np.intp)
+            values = lower + share * (values.take(above, axis) - lower) if share.any() else lower
+        return values
+
+    def plus(self, other: "Dose") -> "Dose":
+        return Dose(self.axes_mm, self.gy + other.sampled(self.axes_mm))
+
+    def times(self, factor: float) -> "Dose":
+        return Dose(self.axes_mm, self.gy * np.float32(factor))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numba
 import numpy as np
 
-from monitor.geometry.dose import Dose
+from monitor.geometry.grid import Dose
 from monitor.geometry.scanlines import Rods
 
 # In bins. It keeps a dose of exactly 60 Gy, stored as 59.999999, inside V60Gy.

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from monitor.config.kinds import model_name
 from monitor.errors import FitError
-from monitor.findings.assessment import Assessment
+from monitor.findings.finding import Assessment
 from monitor.kinds.record_kind import RecordKind, Rules
 from monitor.kinds.worklist import Audited, Batch, GivenWorklist, TrainingSet, Worklist
 from monitor.progress import Progress, no_progress

@@ -1,10 +1,11 @@
 """What the service and its commands need to know about a kind of record."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 from sqlalchemy import Connection
@@ -15,13 +16,12 @@ from monitor.config.site import Config
 from monitor.config.sources import Source
 from monitor.errors import NotFound
 from monitor.findings.agenda import Topic
-from monitor.findings.assessment import Assessment
 from monitor.findings.effects import NO_STREAM, Effect
 from monitor.findings.figures import Cell, Section, Table
+from monitor.findings.finding import Assessment
 from monitor.findings.periods import Period, Span
 from monitor.findings.queue import Entry
 from monitor.kinds.run import Run
-from monitor.kinds.survey import Line, status_lines
 from monitor.kinds.worklist import GivenWorklist, StoredWorklist
 from monitor.progress import Progress
 from monitor.rulepacks import RulePacks
@@ -34,7 +34,28 @@ from monitor.sources.reading import reading_of
 from monitor.store.cases import Version
 from monitor.store.tombstone import Tombstone
 
+Level = Literal["heading", "ok", "note", "warning", "FAILED"]
 Scores = Sequence[Mapping[str, Any]]  # one record's rows
+
+
+@dataclass(frozen=True)
+class Line:
+    level: Level
+    text: str
+
+
+def status_lines(rows: pd.DataFrame) -> Iterator[Line]:
+    """The records that no model would see, by reason."""
+    left_out = rows[~rows["status"].isin(["", "modelled"])]
+    for (status, reason), count in Counter(zip(left_out["status"], left_out["reason"], strict=True)).most_common():
+        yield Line("warning" if status == "rejected" else "note", f"{count:,} would be {status}: {reason}")
+    if (rows["status"] == "rejected").mean() > 0.5:
+        yield Line("FAILED", "Most records would be rejected.")
+
+
+def listed(title: str, names: list[str], most: int) -> str:
+    rest = [f"and {len(names) - most:,} more"] if len(names) > most else []
+    return "\n".join([title, *names[:most], *rest])
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 from sqlalchemy import Connection
 
-from monitor.findings.assessment import Assessment
+from monitor.findings.finding import Assessment
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,8 @@ from typing import Any
 import pandas as pd
 
 from monitor.errors import UserError
-from monitor.findings.assessment import count_lines
 from monitor.findings.figures import Section, Table
-from monitor.findings.finding import Finding
+from monitor.findings.finding import Finding, count_lines
 from monitor.findings.queue import Entry, by_priority
 from monitor.findings.wording import counted
 from monitor.kinds import kind_named

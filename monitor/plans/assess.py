@@ -3,16 +3,15 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from monitor.config.plans import PlanSettings
-from monitor.findings.assessment import Assessment
+from monitor.config.methods import PlanSettings
+from monitor.findings.finding import Assessment
 from monitor.plans.checks.base import Scored
 from monitor.plans.checks.scoring import score, score_table
 from monitor.plans.control.chart_points import point_of
 from monitor.plans.control.drift import PlanCharts, StreamChart, cause_of, extend, find_drifts, pin
 from monitor.plans.model.stream_model import PlanModel
 from monitor.plans.records import PlanCase
-from monitor.plans.report.daily import report_sections, tally, waiting_streams
-from monitor.plans.report.drift import drift_finding
+from monitor.plans.report.daily import drift_finding, report_sections, tally, waiting_streams
 from monitor.plans.report.finding import plan_finding
 from monitor.rulepacks import RulePacks
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.plans.intake.delivery import Beam, Delivery
+from monitor.plans.intake.files import Beam, Delivery
 
 SAS_MM = (2, 5, 10, 20)  # the lung paper's small aperture scores
 SMALL_ISLAND_MM2 = 100.0  # its "below 1cc", read as 1 cm²

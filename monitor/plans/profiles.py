@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from monitor.plans.metrics import doses_at
+from monitor.plans.dvh import doses_at
 from monitor.plans.records import BODY, Dvh, PlanRecord, Voxels
 
 NEAR_MAX_CC = 0.1

@@ -1,16 +1,20 @@
-"""Drawing a Chart."""
+"""Drawing a Chart, and all of a plan's DVHs on one page-sized picture."""
 
 import io
+import math
 import threading
+from collections.abc import Mapping
 from itertools import cycle
 from typing import Any
 
 import numpy as np
-from matplotlib import dates, rc_context, ticker
+from matplotlib import colormaps, dates, rc_context, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from monitor.findings.figures import Chart, Heatmap, Series
+from monitor.plans.records import WHOLLY_COVERED, Dvh
 
 COLOURS = {"observed": "#c2410c", "expected": "#1d5f9b", "context": "#9aa5b1", "limit": "#52606d"}
 CATEGORIES = ("#1d5f9b", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#6b4c9a", "#3e4c59")
@@ -30,6 +34,7 @@ STYLE: dict[Any, Any] = {
 }
 WIDTH_PX, HEIGHT_PX, PIXEL_RATIO = 560, 260, 1.6
 _DRAWING = threading.Lock()  # matplotlib's settings are global, and the review site draws beside the run
+LEGEND_ROWS = 28
 
 
 def _draw(axes: Axes, series: Series, colour: str, bar_offset: float, bar_width: float) -> None:
@@ -112,4 +117,24 @@ def png(chart: Chart) -> bytes:
             figure.subplots_adjust(left=0.11, right=0.975, top=0.9, bottom=0.18 + 0.068 * legend_rows)
         buffer = io.BytesIO()
         figure.savefig(buffer, format="png", dpi=100 * PIXEL_RATIO, metadata={"Software": None})
+    return buffer.getvalue()
+
+
+def dvh_png(dvhs: Mapping[str, Dvh]) -> bytes:
+    dosed = {name: dvh for name, dvh in dvhs.items() if dvh.covered}
+    columns = max(math.ceil(len(dosed) / LEGEND_ROWS), 1)
+    figure = Figure(figsize=(8 + 2.2 * columns, 6), dpi=130, layout="constrained")
+    axes = figure.add_subplot(xlabel="Dose, Gy", ylabel="Volume, %", title="Cumulative dose-volume histograms")
+    axes.set_prop_cycle(cycler(linestyle=["-", "--", ":", "-."]) * cycler(color=colormaps["tab10"](range(10))))
+    lines = [axes.plot(np.arange(len(dvh.fraction)) * dvh.bin_gy, 100 * dvh.fraction)[0] for dvh in dosed.values()]
+    labels = [
+        name[:30] + (f" ({dvh.covered:.0%} in grid)" if dvh.covered < WHOLLY_COVERED else "")
+        for name, dvh in dosed.items()
+    ]
+    axes.set(xlim=(0, None), ylim=(0, 101))
+    axes.grid(alpha=0.3)
+    legend = figure.legend(lines, labels, loc="outside right upper", ncols=columns, fontsize=8, frameon=False)
+    for label in legend.get_texts():
+        label.set_parse_math(False)
+    figure.savefig(buffer := io.BytesIO(), format="png")
     return buffer.getvalue()

@@ -6,9 +6,8 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from monitor.findings.assessment import flags_in
 from monitor.findings.figures import Cell, Table, field_table, table_of
-from monitor.findings.finding import case_label
+from monitor.findings.finding import case_label, flags_in
 from monitor.findings.wording import day
 from monitor.kinds import kind_named
 from monitor.review.browse import model_table, pack_table

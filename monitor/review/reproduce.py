@@ -8,9 +8,8 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection
 
-from monitor.findings.assessment import flags_in
 from monitor.findings.figures import Cell, Table
-from monitor.findings.finding import JUDGED
+from monitor.findings.finding import JUDGED, flags_in
 from monitor.kinds import kind_named
 from monitor.kinds.record_kind import RecordKind, Rules, Scores
 from monitor.rulepacks import RulePacks

@@ -8,9 +8,8 @@ from functools import cache, partial
 from sqlalchemy import Connection
 
 from monitor.config.kinds import AUDIENCES, KINDS
-from monitor.findings.assessment import count_lines
 from monitor.findings.figures import Table
-from monitor.findings.finding import finding_label
+from monitor.findings.finding import count_lines, finding_label
 from monitor.findings.queue import Entry, by_priority
 from monitor.findings.wording import day
 from monitor.health import feed_table, problems

@@ -1,18 +1,22 @@
 """One run: ingest, score, report, deliver, refit."""
 
 from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from monitor.config.site import Config, StoreSettings
 from monitor.errors import log
 from monitor.health import source_topic
 from monitor.kinds.run import Run
-from monitor.service.alerts import alert_operator, heartbeat
+from monitor.progress import Progress
 from monitor.service.daily_report import post_daily_reports
-from monitor.service.delivery import deliver
+from monitor.service.delivery import alert_operator, deliver, heartbeat
 from monitor.service.ingest import ingest
 from monitor.service.monthly_report import post_monthly_reports
 from monitor.service.scoring import archive_rules, refit, score
-from monitor.site import Site
-from monitor.store import health, reports, runs
+from monitor.site import Site, open_site
+from monitor.store import health, outbox, reports, runs
+from monitor.store.upgrade import NoStore
 
 RETRY_SOURCE_AFTER = timedelta(hours=1)
 
@@ -78,3 +82,27 @@ def _is_due(site: Site) -> bool:
     if schedule.every_minutes and now - last >= timedelta(minutes=schedule.every_minutes):
         return True
     return now - last >= RETRY_SOURCE_AFTER and any(source_topic(s.name) in failing for s in site.config.sources)
+
+
+def _messages(site: Site) -> list[bytes]:
+    with site.store.exclusive(), site.store.dry_run():
+        with site.store.read() as db:
+            earlier = {letter.id for letter in outbox.waiting(db)}
+        run = start(site)
+        ingest(run)
+        score(run)
+        post_daily_reports(run, site.config.audiences, always=True)
+        with site.store.read() as db:
+            return [outbox.body(db, letter) for letter in outbox.waiting(db) if letter.id not in earlier]
+
+
+def dry_run(config: Config, progress: Progress) -> list[bytes]:
+    """The messages that a run would send now. The store is left as it was, or absent if it was absent."""
+    try:
+        with open_site(config, progress=progress) as site:
+            return _messages(site)
+    except NoStore:
+        with TemporaryDirectory() as folder:
+            store = StoreSettings(url=f"sqlite:///{Path(folder, 'dry-run.db').as_posix()}")
+            with open_site(config.model_copy(update={"store": store}), create=True, progress=progress) as site:
+                return _messages(site)

@@ -10,7 +10,7 @@ import pandas as pd
 from sqlalchemy import Connection
 
 from monitor.config.kinds import KINDS, model_name
-from monitor.findings.assessment import Assessment
+from monitor.findings.finding import Assessment
 from monitor.kinds import kind_named
 from monitor.kinds.lifecycle import Lifecycle
 from monitor.kinds.record_kind import RecordKind

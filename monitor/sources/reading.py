@@ -21,9 +21,8 @@ from monitor.sources.columns.mapping import check_conventions
 from monitor.sources.columns.schemas import CT, WEIGHTS, Schema
 from monitor.sources.files import files_under, newest_first
 from monitor.sources.folder import read_folder
-from monitor.sources.paths import Found, find
+from monitor.sources.paths import Found, by_accession, find, read_weights, with_weights
 from monitor.sources.tables.table import is_table, read_table
-from monitor.sources.weights import by_accession, read_weights, with_weights
 
 
 class PathReader(Protocol):
@@ -115,7 +114,7 @@ def _read_database(source: Source, mark: Mark, reading: Reading, packs: RulePack
 
         yield from read_dvha(source, mark, reading, packs)
     else:
-        from monitor.sources.query import read_query
+        from monitor.sources.database import read_query
 
         for batch in read_query(source, mark, reading):
             yield replace(batch, rows=_with_full_paths(batch.rows, source.folder))

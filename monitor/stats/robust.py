@@ -12,7 +12,7 @@ from scipy import linalg
 from monitor.stats.groups import group_median, group_sum
 
 if TYPE_CHECKING:  # Huber's weights do without Numba
-    from monitor.stats.design import Design
+    from monitor.stats.lasso import Design
 
 EPSILONS = (0.003, 0.03, 0.3)  # from nearly least absolute deviations to strong shrinkage
 CHOICE_ROWS = 9000  # keeps the nine trial fits quick

@@ -8,9 +8,8 @@ from datetime import date, datetime, tzinfo
 import numpy as np
 from sqlalchemy import Connection, select
 
-from monitor.findings.assessment import flags_in
 from monitor.findings.figures import Series
-from monitor.findings.finding import Finding
+from monitor.findings.finding import Finding, flags_in
 from monitor.store.bulk import chunks
 from monitor.store.cases import Version
 from monitor.store.schema import ct_events, documents

@@ -12,8 +12,8 @@ from monitor.errors import NotFound, UserError, log, safe_message
 from monitor.site import Site
 from monitor.store.database import StoreError
 from monitor.web import archive, findings, login, monitoring, queue, streams
+from monitor.web.login import Sessions
 from monitor.web.pages import page
-from monitor.web.sessions import Sessions
 
 MAX_REQUEST_BYTES = 500_000
 POLICY = "default-src 'none'; img-src 'self' data:; style-src 'unsafe-inline'; base-uri 'none'; frame-ancestors 'none'"

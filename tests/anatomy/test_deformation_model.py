@@ -8,7 +8,6 @@ from sklearn.decomposition import PCA
 
 from monitor.anatomy import novelty
 from monitor.anatomy.course import Course
-from monitor.anatomy.fields import centres_mm, grid_axes, length
 from monitor.anatomy.model import (
     SURFACE_OUTSIDE,
     field_gram,
@@ -18,7 +17,7 @@ from monitor.anatomy.model import (
     rank_sum_p,
     summarise,
 )
-from monitor.anatomy.records import Organs
+from monitor.anatomy.records import Organs, centres_mm, grid_axes, length
 from monitor.demo.courses import CourseDesign, simulate_course
 from monitor.geometry.grid import Grid
 

@@ -9,12 +9,11 @@ import SimpleITK
 from pydicom import Dataset
 from scipy.spatial.transform import Rotation
 
-from monitor.anatomy.fields import Field, coarsen, invert, jacobians, sample, transform
-from monitor.anatomy.records import make_record
+from monitor.anatomy.records import Field, coarsen, invert, jacobians, make_record, sample, transform
 from monitor.demo.courses import CourseDesign, registration, write_course
 from monitor.errors import Rejected
+from monitor.sources.deformations.formats import read_field
 from monitor.sources.deformations.listing import list_course, list_fields, numbers_in
-from monitor.sources.deformations.reading import read_field
 
 # Everything here is in the files' own order, (x, y, z). The field is linear, so interpolation is exact.
 SIZE, SPACING, ORIGIN = (12, 10, 8), np.array([4.0, 5.0, 6.0]), np.array([-20.0, 15.0, 100.0])

@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 from monitor.anatomy.assess import assess
-from monitor.anatomy.fields import Field, centres_mm, grid_axes, length
-from monitor.anatomy.records import Fraction, FractionRecord, Organs, make_record
-from monitor.config.anatomy import AnatomySettings
+from monitor.anatomy.records import Field, Fraction, FractionRecord, Organs, centres_mm, grid_axes, length, make_record
+from monitor.config.methods import AnatomySettings
 from monitor.demo.courses import CourseDesign, simulate_course
 from monitor.store.packing import pack, unpack
 

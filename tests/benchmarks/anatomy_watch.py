@@ -10,9 +10,8 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from monitor.anatomy.assess import assess
-from monitor.anatomy.fields import centres_mm, grid_axes, length
-from monitor.anatomy.records import Fraction, Organs, make_record
-from monitor.config.anatomy import AnatomySettings
+from monitor.anatomy.records import Fraction, Organs, centres_mm, grid_axes, length, make_record
+from monitor.config.methods import AnatomySettings
 from monitor.demo.courses import BALLS, CourseDesign, simulate_course
 
 START = datetime(2026, 3, 2, tzinfo=UTC)

@@ -15,13 +15,12 @@ import pandas as pd
 
 from monitor.archive.backup import back_up, restore
 from monitor.archive.erase import Request, erase
-from monitor.archive.export import export_csv, export_workbook
-from monitor.archive.export_tables import Disclosure
+from monitor.archive.export import Disclosure, export_csv, export_workbook
 from monitor.archive.inspection import write_pack
 from monitor.archive.verify import verify
 from monitor.committee.report import committee_report
 from monitor.config.site import load_config
-from monitor.ct.control.comparison import compare_doses
+from monitor.ct.control.peers import compare_doses
 from monitor.ct.events import FIELDS, NUMBERS, SCORE_NUMBERS, screen
 from monitor.ct.size import patient_sizes
 from monitor.ct.streams import sort_into_streams

@@ -19,9 +19,8 @@ from monitor.ct.model.models import fit
 from monitor.ct.validation import paper_methods as paper
 from monitor.demo.ct_hospital import Design as Hospital
 from monitor.demo.ct_hospital import simulate
-from monitor.kinds.ct.validate import read_events
-from monitor.stats.design import Design
-from monitor.stats.lasso import consecutive_folds, lasso_cv
+from monitor.kinds.ct.commissioning import read_events
+from monitor.stats.lasso import Design, consecutive_folds, lasso_cv
 from monitor.stats.robust import wasserstein_cv
 from tests.ct.hospital import PACKS, SETTINGS, assessed, usable
 

@@ -11,7 +11,7 @@ from monitor.plans.model.dvh_pca.limits import fit_dvh_model
 from monitor.plans.model.predictor import BAND_SDS
 from monitor.plans.model.voxel_regression.features import sample_plan
 from monitor.plans.model.voxel_regression.regressors import METHODS
-from monitor.plans.validation.voxel_paper import cross_validate
+from monitor.plans.validation.paper_methods import cross_validate
 from monitor.rulepacks import RulePacks
 
 DRAWS = 20

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from monitor.plans.model.dvh_pca.table import organ_table
-from monitor.plans.validation.dvh_paper import ADDED, GROUP_PLANS, contamination, first_harmful, separation
+from monitor.plans.model.dvh_pca.organ import organ_table
+from monitor.plans.validation.paper_methods import ADDED, GROUP_PLANS, contamination, first_harmful, separation
 from tests.plans.cohorts import simulate_record
 
 DRAWS = 5

@@ -19,13 +19,12 @@ import pandas as pd
 import pydicom
 from scipy import ndimage
 
-from monitor.config.plans import PlanSettings
+from monitor.config.methods import PlanSettings
 from monitor.kinds.plans.predict import predict
 from monitor.kinds.plans.worklists import read_plan_files
 from monitor.plans.assess import assess
 from monitor.plans.checks.excess import excesses
-from monitor.plans.dvh import dvh_of_samples
-from monitor.plans.metrics import doses_at
+from monitor.plans.dvh import doses_at, dvh_of_samples
 from monitor.plans.model.network import voxel_model
 from monitor.plans.model.stream_model import fit
 from monitor.plans.profiles import MEAN

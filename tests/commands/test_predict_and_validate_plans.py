@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from monitor.cli.app import app
-from monitor.config.plans import PlanSettings
+from monitor.config.methods import PlanSettings
 from monitor.demo.plan_files import write_plan
 from monitor.demo.plan_simulator import simulate_plan
 from monitor.errors import UserError

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from monitor.config.ct import CtSettings
+from monitor.config.methods import CtSettings
 from monitor.ct.assess import assess
 from monitor.ct.events import IDENTIFIERS, NUMBERS, TEXT, exam_keys
 from monitor.ct.model.models import fit

@@ -6,7 +6,7 @@ import pytest
 from statsmodels.regression.linear_model import OLS
 from statsmodels.tools import add_constant
 
-from monitor.config.ct import CtSettings
+from monitor.config.methods import CtSettings
 from monitor.ct.assess import rescore
 from monitor.ct.model.models import CtModel, fit
 from monitor.demo.ct_hospital import Design, simulate

@@ -3,7 +3,7 @@ import math
 import pandas as pd
 import pytest
 
-from monitor.ct.checks.limits import limits_in_force
+from monitor.ct.dose_limits import limits_in_force
 from monitor.ct.report.reference_levels import benchmarks, reference_section
 from monitor.ct.streams import sort_into_streams
 from monitor.errors import UserError

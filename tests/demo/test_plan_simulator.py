@@ -7,7 +7,7 @@ from monitor.demo.plan_anatomy import SITES
 from monitor.demo.plan_files import write_plan
 from monitor.demo.plan_simulator import simulate_plan
 from monitor.kinds.plans.importing import import_plan
-from monitor.plans.metrics import evaluate
+from monitor.plans.dvh import evaluate
 from monitor.rulepacks import RulePacks
 from monitor.sources.dicom_rt.listing import list_plans
 from tests.plans.cohorts import simulate_record

@@ -12,9 +12,10 @@ from monitor import dvh
 from monitor.errors import Incomplete, Rejected
 from monitor.kinds.plans.importing import import_plan
 from monitor.rulepacks import RulePacks
-from monitor.sources import dicom_rt
-from monitor.sources.dicom_rt import doses, headers, listing
-from monitor.sources.dicom_rt.listing import list_plans
+from monitor.sources.dicom_rt import headers, listing
+from monitor.sources.dicom_rt import loading as doses
+from monitor.sources.dicom_rt.listing import list_plans, locate
+from monitor.sources.dicom_rt.writer import write_dose
 from tests.rt_files import linear_gy, write_case, write_dose, write_plan, write_structures
 
 PACKS, ZONE = RulePacks.load(), ZoneInfo("Europe/Paris")
@@ -154,7 +155,7 @@ def test_a_file_without_a_preamble_is_read(tmp_path):
 def test_a_written_dose_reads_back_and_is_not_taken_for_the_plans(tmp_path):
     voxels = record(write_case(tmp_path)).voxels
     path = tmp_path / "predicted.dcm"
-    dicom_rt.write_dose(path, voxels.grid, voxels.dose_gy() * 1.2, dicom_rt.locate({"path": tmp_path}))
+    write_dose(path, voxels.grid, voxels.dose_gy() * 1.2, locate({"path": tmp_path}))
     assert np.allclose(doses.read_dose(path).gy, voxels.dose_gy() * 1.2, atol=0.002)
     assert dvh.from_dicom(path, tmp_path / "RS.P1.dcm")["PTV"].mean_gy == pytest.approx(60, abs=0.01)
     assert record(tmp_path).dvhs["PTV_High"].mean_gy == pytest.approx(50, abs=0.01)

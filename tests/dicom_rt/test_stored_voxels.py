@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
-from monitor.geometry.dose import Dose
-from monitor.geometry.grid import Grid
+from monitor.geometry.grid import Dose, Grid
 from monitor.geometry.scanlines import Region
 from monitor.geometry.solid import Solid
-from monitor.plans.intake.lattice import voxelise
+from monitor.plans.intake.extract import voxelise
 from monitor.store.packing import pack
 
 

@@ -6,8 +6,7 @@ import statsmodels.api as sm
 
 from monitor.plans.dvh import dvh_of_samples
 from monitor.plans.model.dvh_pca.limits import DvhModel, fit_dvh_model, fitting_streams
-from monitor.plans.model.dvh_pca.organ import fit_organ
-from monitor.plans.model.dvh_pca.table import organ_table
+from monitor.plans.model.dvh_pca.organ import fit_organ, organ_table
 from monitor.plans.model.predictor import BAND_SDS
 from monitor.store.packing import pack, unpack
 from tests.plans.cohorts import cohort, plan

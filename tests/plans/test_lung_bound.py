@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial import KDTree
 from sklearn.linear_model import QuantileRegressor
 
-from monitor.plans.metrics import evaluate
+from monitor.plans.dvh import evaluate
 from monitor.plans.model.lung_bound import fit_lung_bound, metric_values, read_lungs
 from monitor.plans.records import DTH_EDGES_MM, Dvh, OrganGeometry, PlanRecord, Target, TargetRelation
 from tests.plans.cohorts import cohort, plan

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 from monitor.findings.figures import Document
 from monitor.plans.records import PlanCase
-from monitor.plans.validation.papers import paper_sections, voxel_section
+from monitor.plans.validation.report import paper_sections, voxel_section
 from monitor.reporting.templates import write_document
 from tests.plans.cohorts import cohort, plan
 

@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from monitor.plans.model.dvh_pca.organ import fit_organ
-from monitor.plans.model.dvh_pca.table import organ_table
-from monitor.plans.validation.dvh_paper import Separation, contamination, first_harmful, separation, wsar
+from monitor.plans.model.dvh_pca.organ import fit_organ, organ_table
+from monitor.plans.validation.paper_methods import Separation, contamination, first_harmful, separation, wsar
 from tests.plans.cohorts import cohort
 
 both_organs = pytest.mark.parametrize("organ", ["Bladder", "Rectum"])

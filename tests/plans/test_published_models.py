@@ -8,7 +8,7 @@ from monitor.errors import FitError, Rejected
 from monitor.plans.model.voxel_regression import regressors
 from monitor.plans.model.voxel_regression.features import VoxelFeatures, sample_plan
 from monitor.plans.model.voxel_regression.regressors import PublishedModel, Scaling, fit_samples, fit_svdl, fit_svr
-from monitor.plans.validation.voxel_paper import organ_error
+from monitor.plans.validation.paper_methods import organ_error
 from monitor.store.packing import pack, unpack
 from tests.plans.cohorts import cohort, plan
 

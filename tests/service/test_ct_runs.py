@@ -7,7 +7,7 @@ import pandas as pd
 
 from monitor.config.site import load_config
 from monitor.progress import no_progress
-from monitor.service.dry_run import dry_run
+from monitor.service.run import dry_run
 from monitor.store import chain, models
 from tests.sites import TODAY, Hospital, clean_events, overdose, parse_mail, text_of
 

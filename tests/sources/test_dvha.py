@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from monitor.plans.metrics import evaluate
+from monitor.plans.dvh import evaluate
 from monitor.plans.model.dvh_pca.limits import fit_dvh_model
 from monitor.plans.records import DTH_EDGES_MM
 from tests.servers import execute

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from pydantic import ValidationError
 
 from monitor.errors import UserError
-from monitor.sources import query
+from monitor.sources import database as query
 from tests.servers import execute, free_port
 from tests.sources.ct_files import LONDON, Feed
 

@@ -4,8 +4,7 @@ import pytest
 from scipy import sparse
 from sklearn.linear_model import Lasso, LassoCV
 
-from monitor.stats.design import Design
-from monitor.stats.lasso import consecutive_folds, lasso_cv
+from monitor.stats.lasso import Design, consecutive_folds, lasso_cv
 from monitor.stats.robust import wasserstein, wasserstein_cv
 
 

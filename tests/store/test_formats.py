@@ -11,8 +11,7 @@ from alembic.script import ScriptDirectory
 from pydantic import ValidationError
 
 from monitor.archive.backup import restore
-from monitor.archive.export import export_csv
-from monitor.archive.export_tables import Disclosure
+from monitor.archive.export import Disclosure, export_csv
 from monitor.config.site import load_config
 from monitor.ct.assess import rescore
 from monitor.ct.model.models import CtModel

@@ -16,8 +16,7 @@ import pandas as pd
 from alembic.script import ScriptDirectory
 
 from monitor.archive.backup import back_up
-from monitor.archive.export import export_csv
-from monitor.archive.export_tables import Disclosure
+from monitor.archive.export import Disclosure, export_csv
 from monitor.demo.courses import CourseDesign, write_course
 from monitor.kinds.plans.validate import plan_history
 from monitor.plans.model.stream_model import PlanModel

@@ -2,8 +2,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from monitor.findings.assessment import Assessment
-from monitor.findings.finding import Finding
+from monitor.findings.finding import Assessment, Finding
 from monitor.kinds.documents import DocumentKind
 from monitor.kinds.importing import Imported
 from monitor.sources.columns.schemas import Field, Schema

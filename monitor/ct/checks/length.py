@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from monitor.ct.checks.base import EXAM_Z, CtCheck, Failure
-from monitor.ct.checks.evidence import Evidence
+from monitor.ct.checks.base import EXAM_Z, CtCheck, Evidence, Failure
 from monitor.findings.wording import figure
 
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from monitor.ct.checks.base import LAST, CtCheck, Failure
-from monitor.ct.checks.evidence import Evidence
+from monitor.ct.checks.base import LAST, CtCheck, Evidence, Failure
 
 
 class Leverage(CtCheck):

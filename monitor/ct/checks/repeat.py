@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from monitor.ct.checks.base import CtCheck, Failure
-from monitor.ct.checks.evidence import Evidence
+from monitor.ct.checks.base import CtCheck, Evidence, Failure
 from monitor.ct.model.usual_settings import ACQUISITIONS
 
 _RARE = 0.02  # of the protocol's exams; an extra phase that is more frequent is one of its options

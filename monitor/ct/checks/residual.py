@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from monitor.ct.checks.base import LAST, CtCheck, Failure
-from monitor.ct.checks.evidence import Evidence
+from monitor.ct.checks.base import LAST, CtCheck, Evidence, Failure
 
 _WORTH_SAYING = math.log(1.15)  # a smaller difference in tube current would only distract
 

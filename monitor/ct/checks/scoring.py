@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from monitor.ct.checks.adjustments import CONTROL_CHART_RULES, Adjustment, as_texts
-from monitor.ct.checks.base import CtCheck
-from monitor.ct.checks.evidence import Evidence
+from monitor.ct.checks.base import CtCheck, Evidence
 from monitor.ct.model.models import LEAST_EVENTS, CtModel
 from monitor.ct.model.regression import LIMIT_Z, Prediction
 from monitor.ct.size import ssde_mgy

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from monitor.ct.checks.base import CtCheck, Failure
-from monitor.ct.checks.evidence import Evidence
+from monitor.ct.checks.base import CtCheck, Evidence, Failure
 from monitor.ct.model.usual_settings import OFF, SETTINGS
 from monitor.ct.report.wording import setting_text
 

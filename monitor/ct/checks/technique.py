@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from monitor.ct.checks.base import CtCheck, Failure
-from monitor.ct.checks.evidence import Evidence
+from monitor.ct.checks.base import CtCheck, Evidence, Failure
 from monitor.ct.report.wording import compared
 
 

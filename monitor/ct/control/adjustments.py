@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.ct.checks.adjustments import Adjustment, Rule, from_texts
-from monitor.ct.checks.evidence import Evidence
+from monitor.ct.checks.base import Evidence
 from monitor.ct.checks.scoring import Scored, adjust, checks, flagged_by
 from monitor.ct.checks.setting import is_unusual
 from monitor.ct.control.baselines import CtCharts, Points

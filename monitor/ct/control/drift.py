@@ -10,8 +10,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from monitor.ct.control.baselines import LONG_AGO_S, CtCharts, Drift, Level, Points, StreamChart
-from monitor.ct.control.tracks import LEAST_BASELINE_EXAMS, ScannerExams, Track
+from monitor.ct.control.baselines import (
+    LEAST_BASELINE_EXAMS,
+    LONG_AGO_S,
+    CtCharts,
+    Drift,
+    Level,
+    Points,
+    ScannerExams,
+    StreamChart,
+    Track,
+)
 from monitor.ct.model.fit import LEAST_SHIFT
 from monitor.ct.streams import DAY_S, Scans
 from monitor.stats.control_charts import CLIP, DECISION_LIMIT, RunningCusum, clipped_mean, likeliest_onset

@@ -1,4 +1,4 @@
-"""Streams whose size-adjusted dose is consistently above that of their peers, or of the protocol that they replaced."""
+"""Doses compared at equal patient size: a stream with its peers, or any two sets of events."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,13 +8,14 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from monitor.config.ct import CtSettings
+from monitor.config.methods import CtSettings
 from monitor.ct.control.baselines import CtCharts, Points
 from monitor.ct.model.fit import MEDIAN_ERROR
 from monitor.ct.model.regression import Rows
 from monitor.ct.rules import SiteRules
-from monitor.ct.size import TERMS
+from monitor.ct.size import TERMS, Sizes
 from monitor.ct.streams import DAY_S, EPOCH, Scans
+from monitor.stats.contrast import Contrast, contrast
 from monitor.stats.groups import Members, group_mean, group_median, group_sum
 from monitor.stats.robust import SD_PER_MAD
 
@@ -25,6 +26,21 @@ _NEW_AFTER_DAYS = 21
 _WHOLE_SCANNER_STREAMS = 3
 
 Basis = Literal["protocol", "family", "old scanner", "old protocol"]  # what the peers are
+_LEAST_SD = 0.01  # of log dose: a fixed-current protocol has no spread at all
+# Small samples can afford only the first few.
+_ADJUSTED_FOR = (
+    "size",
+    "no size recorded",
+    "size squared",
+    "male",
+    "male, no size recorded",
+    "diameter recorded",
+    "size from diameter",
+    "weight alone recorded",
+    "size from weight alone",
+    "age",
+    "age, no size recorded",
+)
 
 
 @dataclass(frozen=True)
@@ -157,3 +173,15 @@ def _above_predecessors(table: dict[str, np.ndarray], ratio: float) -> Iterator[
             peers = np.flatnonzero(kin & table["comparable"] & ~table["retired"])
             if len(peers) >= 2 and table["level"][stream] > table["level"][peers].max():
                 yield _excess(table, stream, peers, ratio, "family")
+
+
+def compare_doses(
+    scans: Scans, sizes: Sizes, rows: np.ndarray, second: np.ndarray, stratum: np.ndarray
+) -> Contrast | None:
+    """The log of the dose of those `rows` that are `second`, over the others', within each stratum."""
+    terms = sizes.terms[rows][:, [TERMS.index(name) for name in _ADJUSTED_FOR]]
+    # Dose follows size steeply in the trunk, and hardly at all in the head.
+    parts = pd.factorize(scans.streams["part"])[0][scans.stream[rows]]
+    own_slopes = terms[:, :1] * (parts[:, None] == np.unique(parts)[1:])
+    covariates = np.column_stack([terms[:, :1], own_slopes, terms[:, 1:]])
+    return contrast(np.log(scans.dose[rows]), second, covariates, stratum, scans.exam[rows], _LEAST_SD)

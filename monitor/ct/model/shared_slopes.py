@@ -7,9 +7,8 @@ import pandas as pd
 from scipy import sparse
 
 from monitor.ct.model.regression import SLOPE_PARENTS, Rows, parent_names
-from monitor.stats.design import Design
 from monitor.stats.groups import Members, group_mean, group_sum
-from monitor.stats.lasso import lasso_cv
+from monitor.stats.lasso import Design, lasso_cv
 from monitor.stats.robust import wasserstein_cv
 
 _MOST_CANDIDATES = 150  # for each kind of parent, and for each category: the cost of a fit grows with their square

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from monitor.ct.checks.evidence import Evidence
+from monitor.ct.checks.base import Evidence
 from monitor.ct.checks.scoring import Scored
-from monitor.ct.control.baselines import CtCharts, Points, chart_points
-from monitor.ct.control.tracks import LEAST_BASELINE_EXAMS
+from monitor.ct.control.baselines import LEAST_BASELINE_EXAMS, CtCharts, Points, chart_points
 from monitor.ct.model.models import LEAST_EVENTS, CtModel
 from monitor.ct.model.quantities import dose_rows
 from monitor.ct.report.reference_levels import reference_section

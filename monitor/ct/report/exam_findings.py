@@ -1,4 +1,4 @@
-"""One finding for each exam that stands out, with its excess split into causes."""
+"""Findings on single exams: one for each exam that stands out, and one for each protocol past a fixed limit."""
 
 import math
 from collections.abc import Iterator
@@ -7,8 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from monitor.ct.checks.adjustments import Adjustment
-from monitor.ct.checks.base import DoseFactor, Failure
-from monitor.ct.checks.evidence import Evidence
+from monitor.ct.checks.base import DoseFactor, Evidence, Failure
 from monitor.ct.checks.scoring import Scored, checks
 from monitor.ct.model.regression import LIMIT_Z
 from monitor.ct.model.usual_settings import ACQUISITIONS, SETTINGS
@@ -37,10 +36,10 @@ def exam_findings(scored: Scored, raising: np.ndarray, charts: DoseCharts) -> It
     exams, exam = np.unique(scans.exam[flagged], return_inverse=True)
     members = Members(exam, len(exams))
     for index in range(len(exams)):
-        yield _finding(scored, flagged[members[index]].tolist(), charts)
+        yield _exam_finding(scored, flagged[members[index]].tolist(), charts)
 
 
-def _finding(scored: Scored, rows: list[int], charts: DoseCharts) -> Finding:
+def _exam_finding(scored: Scored, rows: list[int], charts: DoseCharts) -> Finding:
     evidence, scans = scored.evidence, scored.evidence.scans
     severities = {row: _severity(evidence, row) for row in rows}
     worst = max(rows, key=lambda row: (scored.urgent[row], severities[row]))
@@ -155,3 +154,47 @@ def _factors(evidence: Evidence, row: int) -> list[DoseFactor]:
     if math.isfinite(count / usual):
         factors.append(DoseFactor("Acquisitions", f"{count:.0f}", f"{usual:.0f}", count / usual))
     return factors
+
+
+def limit_findings(evidence: Evidence, chosen: np.ndarray, charts: DoseCharts) -> Iterator[Finding]:
+    scans, limits = evidence.scans, evidence.limits
+    flagged = np.flatnonzero(chosen & (limits.broken >= 0))
+    pairs, pair = np.unique(scans.stream[flagged] * len(limits.limits) + limits.broken[flagged], return_inverse=True)
+    members = Members(pair, len(pairs))
+    for index in range(len(pairs)):
+        yield _limit_finding(evidence, flagged[members[index]], charts)
+
+
+def _limit_finding(evidence: Evidence, rows: np.ndarray, charts: DoseCharts) -> Finding:
+    scans, limit = evidence.scans, evidence.limits.broken_by(rows[0])
+    doses = scans.numbers(limit.field)[rows]
+    beyond = doses / limit.value if limit.upper else limit.value / doses
+    first, last = scans.time(rows[0]), scans.time(rows[-1])
+    title = scans.title(scans.stream[rows[0]])
+    reached = f"{figure(doses[beyond.argmax()])} {UNITS[limit.measure]}"
+    if len(rows) == 1:
+        text = f"{title}, {long_date(first)}: {limit.measure} was {reached}, {limit.broken_text}."
+    else:
+        when = (
+            f"on {long_date(first)}" if first.date() == last.date() else f"from {long_date(first)} to {long_date(last)}"
+        )
+        text = f"{title}: {counted(len(rows), 'scan')} {when} had a {limit.measure} {limit.broken_text}"
+        text += f", reaching {reached}."
+    judged = evidence.dose.judged[rows].all()
+    if judged:
+        text += " Such doses are within this protocol's usual range for the patient's size."
+    return Finding(
+        cause=f"ct:limit:{scans.named('key', rows[0])}:{limit.field}:{limit.name}",
+        records="ct",
+        kind="limit",
+        summary=text,
+        onset=first,
+        detected_at=first,
+        severity=float(beyond.max()),
+        cases=tuple(scans.case[rows].tolist()),
+        scanner=scans.named("scanner", rows[0]),
+        protocol=scans.named("protocol", rows[0]),
+        dose_ratio=float(np.median(np.exp(evidence.reference.excess[rows]))) if judged else None,
+        advice=f"Review the {'protocol' if judged else 'exam'}, or change the limit. Source: {limit.source}.",
+        charts=(charts.of_event(rows[beyond.argmax()]),),
+    )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from monitor.ct.checks.scoring import flagged_by
-from monitor.ct.control.comparison import compare_doses
+from monitor.ct.control.peers import compare_doses
 from monitor.ct.report.reference_levels import TITLE, benchmarks, reference_section
 from monitor.ct.report.wording import SIZE_AXES, dose_axis, listed
 from monitor.ct.size import UNMEASURED, Sizes, measurements, patient_sizes

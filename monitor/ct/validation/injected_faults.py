@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from monitor.config.ct import CtSettings
+from monitor.config.methods import CtSettings
 from monitor.ct.assess import assess
 from monitor.ct.model.models import CtModel, fit
 from monitor.ct.model.quantities import KVP_EXPONENT

@@ -7,8 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from monitor.ct.events import NUMBERS, TEXT
-from monitor.stats.design import Design
-from monitor.stats.lasso import LassoFit, consecutive_folds, lasso_cv
+from monitor.stats.lasso import Design, LassoFit, consecutive_folds, lasso_cv
 from monitor.stats.robust import wasserstein_cv
 
 METHODS = {"cutoff": "Cutoff", "ols": "LASSO + OLS", "robust": "LASSO + robust regression"}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from monitor.config.ct import CtSettings
+from monitor.config.methods import CtSettings
 from monitor.ct.assess import rescore
 from monitor.ct.checks.scoring import flagged_by
 from monitor.ct.report.wording import listed, long_date

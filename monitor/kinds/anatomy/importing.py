@@ -11,13 +11,11 @@ from monitor.errors import Rejected
 from monitor.geometry.grid import Grid
 from monitor.geometry.scanlines import Region, mask_on
 from monitor.kinds.importing import Imported
+from monitor.plans.intake.files import Structure
 from monitor.plans.intake.names import match_names
-from monitor.plans.intake.structures import Structure
 from monitor.rulepacks import RulePacks
 from monitor.sources.columns.identity import digest
-from monitor.sources.deformations.dicom import frame_digest, read_patient
-from monitor.sources.deformations.itk import is_itk
-from monitor.sources.deformations.reading import read_field
+from monitor.sources.deformations.formats import frame_digest, is_itk, read_field, read_patient
 from monitor.sources.dicom_rt.structures import read_structures
 
 # The margin is drawn around the first of these that there is.

@@ -7,33 +7,31 @@ from typing import Any
 import pandas as pd
 from sqlalchemy import Connection
 
-from monitor.config.ct import CtSettings
+from monitor.config.methods import CtSettings
 from monitor.config.site import Config
 from monitor.config.sources import Source
 from monitor.ct.assess import accept, assess, rescore
-from monitor.ct.checks.limits import limits_in_force
 from monitor.ct.checks.scoring import checks
 from monitor.ct.control.baselines import CtCharts
+from monitor.ct.dose_limits import limits_in_force
 from monitor.ct.events import IDENTIFIERS, NUMBERS, TEXT, screen
 from monitor.ct.model.models import CtModel, fit
 from monitor.ct.report.monthly import review_doses
 from monitor.ct.report.wording import adjustment_sentences
 from monitor.ct.rules import check_packs
 from monitor.findings.agenda import Topic
-from monitor.findings.assessment import Assessment
 from monitor.findings.figures import Cell, Section, Table, field_table
-from monitor.findings.finding import JUDGED
+from monitor.findings.finding import JUDGED, Assessment
 from monitor.findings.periods import Period, Span
 from monitor.findings.queue import Entry
 from monitor.findings.wording import figure
-from monitor.kinds.ct import survey
+from monitor.kinds.ct.commissioning import before_window, coverage_lines
 from monitor.kinds.ct.streams import action_effect, charts_of, list_streams
 from monitor.kinds.ct.worklists import EventBatch, GivenEvents, WaitingEvents, window_start
 from monitor.kinds.given import CT_SCORES
 from monitor.kinds.lifecycle import InMemory
-from monitor.kinds.record_kind import RecordKind, Rules
+from monitor.kinds.record_kind import Line, RecordKind, Rules
 from monitor.kinds.run import Run
-from monitor.kinds.survey import Line
 from monitor.progress import Progress
 from monitor.rulepacks import RulePacks
 from monitor.site import Site
@@ -90,14 +88,14 @@ class CtEvents(RecordKind):
     def survey(
         self, rows: pd.DataFrame, config: Config, packs: RulePacks, most: int, progress: Progress
     ) -> Iterator[Line]:
-        too_old = survey.before_window(rows, config.ct)
+        too_old = before_window(rows, config.ct)
         if too_old.any():
             yield Line(
                 "note", f"{too_old.sum():,} are older than the training window (ct.window_months), and not judged here."
             )
         events = rows[~too_old].reset_index(drop=True)
         scores = InMemory(self, GivenEvents(events), Rules(CtSettings(), packs), progress).audit().scores
-        yield from survey.coverage_lines(events, scores, config.ct)
+        yield from coverage_lines(events, scores, config.ct)
 
     def waiting(self, run: Run) -> WaitingEvents:
         return WaitingEvents(run)

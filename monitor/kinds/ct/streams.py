@@ -7,7 +7,7 @@ import pandas as pd
 from sqlalchemy import Connection
 
 from monitor.ct.control.baselines import CtCharts
-from monitor.ct.control.comparison import compare_doses
+from monitor.ct.control.peers import compare_doses
 from monitor.ct.model.models import CtModel
 from monitor.ct.report.daily import control_charts
 from monitor.ct.rules import site_rules

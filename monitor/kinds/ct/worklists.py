@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sqlalchemy import Connection
 
-from monitor.config.ct import CtSettings
+from monitor.config.methods import CtSettings
 from monitor.ct.events import IDENTIFIERS, SCORE_NUMBERS, TEXT, exam_keys, screen
 from monitor.findings.finding import case_label
 from monitor.kinds.given import CT_SCORES, TABLES, unusable_baseline

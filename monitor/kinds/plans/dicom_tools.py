@@ -9,7 +9,7 @@ from monitor.errors import Rejected, UserError
 from monitor.geometry.scanlines import Region, fill
 from monitor.plans.complexity import METRICS, Complexity, measure_complexity
 from monitor.plans.dvh import FINE_BINS, dvh_of_region, dvh_without_dose
-from monitor.plans.intake.delivery import Delivery
+from monitor.plans.intake.files import Delivery
 from monitor.plans.intake.prescription import find_prescription
 from monitor.plans.records import Dvh
 from monitor.sources.dicom_rt.headers import Header, find_files, read_headers

@@ -7,10 +7,10 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from monitor.config.plans import PlanSettings
+from monitor.config.methods import PlanSettings
 from monitor.config.sources import Source
-from monitor.findings.assessment import Assessment
 from monitor.findings.figures import Cell, Section, Table, field_table
+from monitor.findings.finding import Assessment
 from monitor.findings.wording import figure
 from monitor.kinds.documents import DocumentBatch, DocumentKind
 from monitor.kinds.given import unusable_baseline
@@ -25,8 +25,7 @@ from monitor.plans.checks.constraints import constraint_packs
 from monitor.plans.checks.scoring import checks
 from monitor.plans.control import drift
 from monitor.plans.control.drift import PlanCharts
-from monitor.plans.intake.names import name_pack
-from monitor.plans.intake.sites import site_pack
+from monitor.plans.intake.names import name_pack, site_pack
 from monitor.plans.model import stream_model
 from monitor.plans.model.stream_model import PlanModel
 from monitor.plans.records import PlanCase, PlanRecord

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from monitor.config.plans import PlanSettings
+from monitor.config.methods import PlanSettings
 from monitor.errors import Rejected, UserError
 from monitor.findings.figures import Document, Section, Table
 from monitor.findings.finding import case_label
@@ -19,7 +19,7 @@ from monitor.kinds.plans.worklists import GivenPlans, PlanFiles, read_plan_files
 from monitor.kinds.record_kind import Rules
 from monitor.plans.checks.base import Scored
 from monitor.plans.checks.scoring import score, score_table
-from monitor.plans.model.achievable import achievable_dose_gy, as_planned_in
+from monitor.plans.model.predictor import achievable_dose_gy, as_planned_in
 from monitor.plans.model.stream_model import PlanModel
 from monitor.plans.profiles import CURVE, METRICS, ORGAN_METRICS, PERCENTS
 from monitor.plans.report.finding import ASSUMED_BEAMS, organ_table

@@ -9,7 +9,7 @@ import pandas as pd
 from monitor.config.site import Config
 from monitor.kinds.importing import import_rows
 from monitor.kinds.plans.importing import import_plan
-from monitor.kinds.survey import Line, listed, status_lines
+from monitor.kinds.record_kind import Line, listed, status_lines
 from monitor.plans.records import PlanRecord
 from monitor.plans.streams import stream_of, why_no_stream
 from monitor.progress import Progress

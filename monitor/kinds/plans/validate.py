@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
 
-from monitor.config.plans import PlanSettings
+from monitor.config.methods import PlanSettings
 from monitor.config.site import Config
 from monitor.errors import FitError, UserError
 from monitor.findings.figures import Document, Section, Table
@@ -12,8 +12,7 @@ from monitor.kinds.plans.kind import KIND
 from monitor.kinds.plans.worklists import read_plan_files, training_plans
 from monitor.plans.records import PlanCase
 from monitor.plans.streams import by_stream
-from monitor.plans.validation.compare_models import validate_stream
-from monitor.plans.validation.papers import paper_sections
+from monitor.plans.validation.report import paper_sections, validate_stream
 from monitor.progress import Progress, no_progress
 from monitor.reporting.templates import write_document
 from monitor.rulepacks import RulePacks

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 from sqlalchemy import Connection
 
-from monitor.config.plans import PlanSettings
+from monitor.config.methods import PlanSettings
 from monitor.config.site import ComputeSettings
 from monitor.kinds.documents import DocumentBatch, DocumentKind, WaitingDocuments
 from monitor.kinds.given import TABLES

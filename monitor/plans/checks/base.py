@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from monitor.config.plans import PlanSettings
+from monitor.config.methods import PlanSettings
 from monitor.findings.check import Check
 from monitor.findings.figures import Chart, Table
 from monitor.findings.finding import Kind

@@ -10,9 +10,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from monitor.config.base import Settings
 from monitor.errors import UserError
-from monitor.plans.intake.names import name_pack, spelling
-from monitor.plans.intake.sites import known_site
-from monitor.plans.metrics import evaluate, parse_metric
+from monitor.plans.dvh import evaluate, parse_metric
+from monitor.plans.intake.names import known_site, name_pack, spelling
 from monitor.plans.records import WHOLLY_COVERED, Dvh, PlanRecord
 from monitor.rulepacks import RulePacks
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from monitor.config.plans import PlanSettings
+from monitor.config.methods import PlanSettings
 from monitor.errors import safe_message
 from monitor.findings.check import checks_in
 from monitor.plans.checks.base import PlanCheck, Scored

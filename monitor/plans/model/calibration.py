@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.plans.model.dvh_pca.table import MIN_PLANS, known_mean
+from monitor.plans.model.dvh_pca.organ import MIN_PLANS, known_mean
 from monitor.plans.profiles import CURVE, MEAN, NEAR_MAX, ORGAN_METRICS
 from monitor.stats.limits import tail_limit
 from monitor.stats.robust import huber_weights

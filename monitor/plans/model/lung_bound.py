@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize
 
-from monitor.plans.model.dvh_pca.table import DOSE_BINS, DOSE_STEP, MIN_PLANS, dose_curve, reference_dose_gy
+from monitor.plans.model.dvh_pca.organ import DOSE_BINS, DOSE_STEP, MIN_PLANS, dose_curve, reference_dose_gy
 from monitor.plans.records import DTH_EDGES_MM, PlanRecord
 
 LUNGS = ("Lungs-GTV", "Lungs-ITV", "Lungs")

@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from monitor.config.plans import Method, PlanSettings
+from monitor.config.methods import Method, PlanSettings
 from monitor.errors import FitError
 from monitor.plans.model.calibration import Calibration, calibrate, known_median
 from monitor.plans.model.dvh_pca.limits import fit_dvh_model
-from monitor.plans.model.dvh_pca.table import MIN_PLANS
+from monitor.plans.model.dvh_pca.organ import MIN_PLANS
 from monitor.plans.model.network.voxel_model import VoxelModel, fit_voxel_model
 from monitor.plans.model.predictor import Predictor, dvh_profiles, dvh_verdicts
 from monitor.plans.model.sampling import has_contours

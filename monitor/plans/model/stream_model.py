@@ -7,7 +7,7 @@ from itertools import compress
 
 import numpy as np
 
-from monitor.config.plans import Method, PlanSettings
+from monitor.config.methods import Method, PlanSettings
 from monitor.errors import FitError
 from monitor.plans.control.chart_points import Point, point_of
 from monitor.plans.model.complexity_peers import ComplexityPeers, fit_peers
@@ -15,7 +15,6 @@ from monitor.plans.model.lung_bound import LungBound, Room, fit_lung_bound
 from monitor.plans.model.predictor import DvhVerdict, Expectation, Predictor
 from monitor.plans.model.selection import ModelSelection
 from monitor.plans.records import PlanCase, PlanRecord
-from monitor.plans.streams import stream_of as stream_of
 
 RECHOOSE_SHARE = 0.25  # of the training plans, unseen by the last choice of model
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from monitor.findings.figures import Chart, Heatmap, Series
-from monitor.plans.metrics import volume_fractions
+from monitor.plans.dvh import volume_fractions
 from monitor.plans.model.predictor import Expected
 from monitor.plans.model.sampling import spaced
 from monitor.plans.profiles import CURVE, NEAR_MAX, SHARES

@@ -6,11 +6,10 @@ from itertools import product
 
 import numpy as np
 
-from monitor.config.plans import Method, PlanSettings
+from monitor.config.methods import Method, PlanSettings
 from monitor.errors import FitError
 from monitor.plans.checks.excess import excesses
-from monitor.plans.dvh import dvh_of_samples
-from monitor.plans.metrics import doses_at
+from monitor.plans.dvh import doses_at, dvh_of_samples
 from monitor.plans.model.predictor import Expectation
 from monitor.plans.model.selection import ModelSelection
 from monitor.plans.profiles import MEAN, top_dose_gy

@@ -16,8 +16,7 @@ from pydicom.tag import Tag
 from monitor.anatomy.course import MAX_FRACTIONS
 from monitor.errors import Rejected, UserError
 from monitor.sources.columns.identity import digest
-from monitor.sources.deformations.dicom import frame_digest, frames
-from monitor.sources.deformations.itk import is_itk
+from monitor.sources.deformations.formats import frame_digest, frames, is_itk
 from monitor.sources.dicom import read_up_to, read_whole, reading, text
 from monitor.sources.dicom_rt.headers import File, Header, dated, find_files, read_header
 from monitor.sources.files import is_dicom

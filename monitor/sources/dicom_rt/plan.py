@@ -6,7 +6,7 @@ import numpy as np
 from pydicom import Dataset
 
 from monitor.errors import Rejected
-from monitor.plans.intake.delivery import Beam, Delivery, DoseReference, LeafLayer
+from monitor.plans.intake.files import Beam, Delivery, DoseReference, LeafLayer
 from monitor.sources.dicom import integer, items, number, numbers, parse_numbers, raw, read_whole, reading, text
 
 MAX_LEAF_POSITIONS = 5_000_000

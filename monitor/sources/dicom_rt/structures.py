@@ -7,7 +7,7 @@ from pydicom import Dataset
 
 from monitor.errors import Incomplete, Rejected
 from monitor.geometry.solid import Contours, Solid, build_solids
-from monitor.plans.intake.structures import NO_CONTOURS, Structure, StructureSet
+from monitor.plans.intake.files import NO_CONTOURS, Structure, StructureSet
 from monitor.sources.dicom import integer, items, parse_numbers, raw, read_whole, reading, text
 
 MAX_STRUCTURES = 1_000

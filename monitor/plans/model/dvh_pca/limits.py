@@ -5,8 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from monitor.plans.model.dvh_pca.organ import OrganModel, fit_organ
-from monitor.plans.model.dvh_pca.table import OrganTable, curve_as_dvh, organ_table, training_tables
+from monitor.plans.model.dvh_pca.organ import (
+    OrganModel,
+    OrganTable,
+    curve_as_dvh,
+    fit_organ,
+    organ_table,
+    training_tables,
+)
 from monitor.plans.records import Dvh, PlanRecord
 from monitor.stats.limits import tail_limit
 

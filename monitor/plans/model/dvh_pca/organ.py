@@ -1,18 +1,175 @@
-"""The pelvic paper's model of one organ: the DVH's principal components, each regressed stepwise on the anatomy."""
+"""The pelvic paper's model of one organ: its DVH's principal components, regressed on Table 1's features."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from monitor.plans.model.dvh_pca.table import DOSE_STEP, FEATURES, Features, OrganTable, in_units, known_mean
+from monitor.plans.dvh import doses_at, volume_fractions
+from monitor.plans.profiles import MIN_COVERED, top_dose_gy
+from monitor.plans.records import DTH_EDGES_MM, Dvh, OrganGeometry, PlanRecord
 from monitor.stats.least_squares import Influence, LinearFit, fit_linear, influence, stepwise
 from monitor.stats.pca import Pca, fit_pca
 
+# A curve is the mean volume fraction in each 1% of the prescription, so its sum is the mean dose in those steps.
+DOSE_STEP = 0.01
+DOSE_BINS = 130
+# Further out the histogram says more about how much of the organ was drawn than about its dose. But a distant
+# organ's is read until it holds this share of the organ, on average.
+DTH_REACH_MM, DTH_LEAST_SHARE = 30.0, 0.5
+DTH_COMPONENTS = 3
+MIN_PLANS = 10  # with an organ, before it is modelled
+
+_TARGETS = ("the targets", "the highest-dose target")
+_MEASURES = (
+    ("overlap with {}", "%"),
+    ("share outside the field of {}", "%"),
+    ("wrap angle around {}", "°"),
+    ("volume of {}", " cc"),
+)
+_SHAPES = (
+    *(f"distance to {{}}, component {number + 1}" for number in range(DTH_COMPONENTS)),
+    "distance to {}, squared",
+)
+# The name and unit of each column of `Features.of`.
+FEATURES = (
+    ("organ volume", " cc"),
+    *((name.format(target), unit) for target in _TARGETS for name, unit in _MEASURES),
+    *((name.format(target), "") for target in _TARGETS for name in _SHAPES),
+)
+_VOLUMES = [column for column, (_, unit) in enumerate(FEATURES) if unit == " cc"]
 DVH_COMPONENTS = 4
 PLANS_PER_FEATURE = 5  # with fewer, stepwise selection fits noise
 NAMED_FEATURES = 3
 # Doses are not known better than this share of the prescription, however alike the training plans are.
 SIGMA_FLOOR = 0.001
+
+
+@dataclass(frozen=True)
+class OrganTable:
+    """One row a plan. What a plan does not tell is NaN."""
+
+    plans: np.ndarray  # each row's place among the records
+    measures: np.ndarray
+    union_dth: np.ndarray
+    highest_dth: np.ndarray
+    target_doses: np.ndarray  # D2% and D50%, over the prescription
+    curves: np.ndarray
+    prescription_gy: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.plans)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "OrganTable":
+        return OrganTable(*(getattr(self, column.name)[rows] for column in fields(self)))
+
+    def folds(self, count: int) -> Iterator[tuple["OrganTable", "OrganTable"]]:
+        """The training and the held-out rows of each fold."""
+        fold = np.arange(len(self)) % count
+        return ((self[fold != number], self[fold == number]) for number in range(count))
+
+    def __add__(self, other: "OrganTable") -> "OrganTable":
+        return OrganTable(*(np.concatenate([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)))
+
+
+@dataclass(frozen=True)
+class Features:
+    """Turns a table into the columns named in FEATURES. Volumes become logarithms, and unknowns the training mean."""
+
+    union: Pca
+    highest: Pca
+    usual_measures: np.ndarray
+
+    @classmethod
+    def fit(cls, table: OrganTable) -> "Features":
+        bins = np.count_nonzero((DTH_EDGES_MM <= DTH_REACH_MM) | (table.union_dth.mean(axis=0) < DTH_LEAST_SHARE))
+        union, highest = (fit_pca(dth[:, :bins], DTH_COMPONENTS) for dth in (table.union_dth, table.highest_dth))
+        return cls(union, highest, known_mean(table.measures))
+
+    def of(self, table: OrganTable) -> np.ndarray:
+        columns = [np.where(np.isnan(table.measures), self.usual_measures, table.measures)]
+        for pca, dth in ((self.union, table.union_dth), (self.highest, table.highest_dth)):
+            scores = np.zeros((len(table), DTH_COMPONENTS))
+            scores[:, : len(pca.components)] = pca.scores(dth[:, : len(pca.mean)])
+            columns += [scores, scores[:, :1] ** 2]
+        x = np.hstack(columns)
+        x[:, _VOLUMES] = np.log1p(x[:, _VOLUMES])
+        return x
+
+
+def in_units(x: np.ndarray) -> np.ndarray:
+    """Features as a person reads them, with volumes back in cc."""
+    readable = x.copy()
+    readable[..., _VOLUMES] = np.expm1(x[..., _VOLUMES])
+    return readable
+
+
+def known_mean(values: np.ndarray, axis: int | tuple[int, ...] = 0) -> np.ndarray:
+    """Zero where no value is known."""
+    return np.nansum(values, axis) / np.maximum(np.isfinite(values).sum(axis), 1)
+
+
+def reference_dose_gy(record: PlanRecord) -> float:
+    """What the published models divide doses by, so that prescriptions compare. Zero when unknown."""
+    dose_gy = record.prescription_gy or top_dose_gy(record)
+    return dose_gy if dose_gy > 0 else 0
+
+
+def organ_table(records: Sequence[PlanRecord], organ: str) -> OrganTable:
+    """The plans that have a prescription and this organ's geometry, with or without a dose."""
+    places = [place for place, record in enumerate(records) if organ in record.organs and reference_dose_gy(record)]
+    rows = [(records[place], reference_dose_gy(records[place])) for place in places]
+    geometries = [record.organs[organ] for record, _ in rows]
+    return OrganTable(
+        plans=np.array(places, int),
+        measures=np.array([_measures(geometry) for geometry in geometries], float),
+        union_dth=np.array([geometry.union.dth for geometry in geometries], float),
+        highest_dth=np.array([geometry.highest.dth for geometry in geometries], float),
+        target_doses=np.array([_target_doses_gy(record) / dose_gy for record, dose_gy in rows]),
+        curves=np.array([dose_curve(record.dvhs.get(organ), dose_gy) for record, dose_gy in rows]),
+        prescription_gy=np.array([dose_gy for _, dose_gy in rows], float),
+    )
+
+
+def training_tables(records: Sequence[PlanRecord]) -> dict[str, OrganTable]:
+    """Each organ that has a dose in enough of the plans."""
+    tables = {}
+    for organ in sorted({organ for record in records for organ in record.organs}):
+        table = organ_table(records, organ)
+        known = ~np.isnan(np.column_stack([table.curves, table.union_dth, table.highest_dth])).any(axis=1)
+        if known.sum() >= MIN_PLANS:
+            tables[organ] = table[known]
+    return tables
+
+
+def curve_as_dvh(curve: np.ndarray, prescription_gy: float, volume_cc: float) -> Dvh:
+    """The nearest valid DVH to a curve, which a regression may have left rising or outside 0 to 1."""
+    curve = np.sort(curve.clip(0, 1))[::-1]
+    fraction = np.concatenate([[1], (curve[:-1] + curve[1:]) / 2, [0]])
+    bin_gy = DOSE_STEP * prescription_gy
+    return Dvh(volume_cc, 1.0, float(curve.sum() * bin_gy), bin_gy, fraction.astype(np.float32))
+
+
+def _measures(geometry: OrganGeometry) -> list[float | None]:
+    measures: list[float | None] = [geometry.volume_cc]
+    for relation in (geometry.union, geometry.highest):
+        outside = None if relation.out_of_field is None else 100 * relation.out_of_field
+        measures += [100 * relation.overlap, outside, relation.wrap_angle_deg, relation.target_cc]
+    return measures
+
+
+def dose_curve(dvh: Dvh | None, prescription_gy: float) -> np.ndarray:
+    if dvh is None or not dvh.covered >= MIN_COVERED:
+        return np.full(DOSE_BINS, np.nan)
+    doses_gy = (np.arange(4 * DOSE_BINS) + 0.5) / 4 * DOSE_STEP * prescription_gy
+    return volume_fractions(dvh, doses_gy).reshape(DOSE_BINS, 4).mean(axis=1)
+
+
+def _target_doses_gy(record: PlanRecord) -> np.ndarray:
+    dvh = record.dvhs.get(record.targets[0].name) if record.targets else None
+    if dvh is None or not dvh.covered >= MIN_COVERED:
+        return np.full(2, np.nan)
+    return doses_at(dvh, np.array([0.02, 0.5]))
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from monitor.config.plans import Method
+from monitor.config.methods import Method
 from monitor.errors import FitError
 from monitor.plans.model.voxel_regression.features import TARGETS, Group, GroupSample, PlanSample, VoxelFeatures
 from monitor.plans.profiles import voxel_profiles

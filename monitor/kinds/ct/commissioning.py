@@ -1,15 +1,28 @@
-"""For `check`: what a CT source lacks, and which of its protocols would have a model."""
+"""CT events for `check`, which says what a source lacks and which protocols would have a model, and for `validate`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from monitor.config.ct import CtSettings
+from monitor.config.methods import CtSettings
+from monitor.config.site import Config
 from monitor.ct.model.regression import OWN_EVENTS
+from monitor.ct.validation import paper_methods as paper
+from monitor.ct.validation.report import validate
+from monitor.findings.figures import Table
 from monitor.findings.finding import JUDGED
-from monitor.kinds.ct.worklists import window_start
-from monitor.kinds.survey import Level, Line, listed, status_lines
+from monitor.kinds.ct.worklists import for_models, numbered, training_window, window_start
+from monitor.kinds.given import nothing_found
+from monitor.kinds.record_kind import Level, Line, listed, status_lines
+from monitor.progress import Progress, no_progress
+from monitor.reporting.spreadsheets import write_csv
+from monitor.reporting.templates import write_document
+from monitor.rulepacks import RulePacks
+from monitor.site import open_site
+from monitor.sources.reading import read_paths
 
 LISTED_PROTOCOLS = 12
 OFTEN_MISSING = 0.1  # of the events; a few blanks are normal
@@ -26,6 +39,7 @@ LOSSES = {
     ("phantom_cm",): "limits that depend on the phantom may not apply",
     ("kvp", "tube_current_ma"): "an excess cannot be traced to a setting",
 }
+REPORT, DETECTION = "ct_validation.html", "ct_detection.csv"
 
 
 def before_window(events: pd.DataFrame, settings: CtSettings) -> pd.Series:
@@ -57,3 +71,30 @@ def _protocols(level: Level, verdict: str, counts: pd.DataFrame) -> Iterator[Lin
     names = [f"{scanner or '?'}, {protocol or '?'} ({n:,})" for (scanner, protocol), n in counts["size"].items()]
     if names:
         yield Line(level, listed(f"{verdict}. Scanner, protocol (events):", names, LISTED_PROTOCOLS))
+
+
+def read_events(paths: Sequence[Path], **layout: Any) -> pd.DataFrame:
+    found = read_paths(paths, **layout)
+    if found.events.empty:
+        raise nothing_found(found, "There is no CT event to validate on.")
+    return for_models(numbered(found.events, 1))
+
+
+def ct_history(config: Config) -> pd.DataFrame:
+    with open_site(config) as site, site.store.read() as db:
+        return training_window(db, site)
+
+
+def validate_ct(
+    events: pd.DataFrame,
+    out: Path,
+    settings: CtSettings,
+    packs: RulePacks,
+    methods: Sequence[str] = tuple(paper.METHODS),
+    progress: Progress = no_progress,
+) -> list[Table]:
+    """Writes the report and the detection rates, and returns the main tables."""
+    report, rates = validate(events, settings, packs, methods, progress)
+    write_document(report, out / REPORT)
+    write_csv(rates, out / DETECTION)
+    return [table for section in report.sections for table in section.tables]

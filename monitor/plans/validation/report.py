@@ -1,26 +1,102 @@
-"""The validation report's sections on the published methods."""
+"""The validation report's sections: the models compared, and the published methods."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import permutations
 
 import numpy as np
 
+from monitor.config.methods import PlanSettings
 from monitor.findings.figures import Cell, Chart, Role, Section, Series, Table
 from monitor.findings.finding import case_label
 from monitor.plans.model.dvh_pca.limits import DvhModel, fit_dvh_model, fitting_streams
-from monitor.plans.model.dvh_pca.organ import fit_organ
-from monitor.plans.model.dvh_pca.table import FEATURES, MIN_PLANS, reference_dose_gy, training_tables
+from monitor.plans.model.dvh_pca.organ import FEATURES, MIN_PLANS, fit_organ, reference_dose_gy, training_tables
 from monitor.plans.model.lung_bound import METRICS, QUANTILE, fit_lung_bound, metric_values
+from monitor.plans.model.predictor import BAND_SDS, METHOD_NAMES
+from monitor.plans.model.selection import FOLDS, ModelSelection
+from monitor.plans.model.stream_model import choose
 from monitor.plans.model.voxel_regression.features import sample_plan
 from monitor.plans.model.voxel_regression.regressors import METHODS
+from monitor.plans.profiles import MEAN, NEAR_MAX, ORGAN_METRICS
 from monitor.plans.records import PlanCase
-from monitor.plans.validation import dvh_paper
-from monitor.plans.validation.voxel_paper import FOLDS, cross_validate
+from monitor.plans.validation import paper_methods, performance
+from monitor.plans.validation.paper_methods import VOXEL_FOLDS, cross_validate
+from monitor.plans.validation.performance import Performance, mean_error_gy, organ_doses, percent
 
+with_raised_mean = performance.with_raised_mean
 ROLES: dict[str, Role] = {"kept": "context", "geometric": "expected", "dosimetric": "observed"}
 MAX_PAIRS = 12
 LISTED_PLANS = 10
 PCA_COMPONENTS = 20
+
+
+def validate_stream(stream: str, plans: Sequence[PlanCase], settings: PlanSettings) -> list[Section]:
+    """The first section's first table compares the models."""
+    selection = ModelSelection([plan.record for plan in plans], settings)
+    chosen, _ = choose(selection, [plan.case for plan in plans], settings)
+    methods = [method for method in METHOD_NAMES if method == "dvh" or len(selection.contoured)]
+    results = {method: performance.measure(selection, method, settings) for method in methods}
+    rows: list[tuple[Cell, ...]] = []
+    for method, result in results.items():
+        name = METHOD_NAMES[method] + (" (in use)" if method == chosen else "")
+        errors_gy = selection.error_gy(method), mean_error_gy(result.expectations, NEAR_MAX)
+        rows.append((name, *errors_gy, percent(result.flagged), *result.percents_caught()))
+    caught = [f"+{gy:g} Gy caught (%)" for gy in performance.EXTRAS_GY]
+    rows.append(("Each organ's median", selection.guess_error_gy(), None, None, *[None] * len(caught)))
+    errors = "Mean error (Gy)", "Near-maximum error (Gy)"
+    best = results[chosen]
+    by_organ = tuple(_organ_row(organ, best) for organ in selection.organs)
+    caption = f"{METHOD_NAMES[chosen]}, by organ"
+    comparison = Section(
+        f"{stream}: the models compared",
+        f"{len(plans)} plans in {FOLDS} patient-wise folds. A poor plan is made by raising one organ's mean dose "
+        "outside the targets, and is caught when that organ gets a residual flag. Untouched plans may really be poor. "
+        f"{percent([found.unusual for found in best.expectations]):.1f}% of plans have high leverage, "
+        "and are never flagged for dose.",
+        (
+            Table(("Model", *errors, "Flagged (%)", *caught), tuple(rows), stream),
+            Table(("Organ", "Plans", *errors, "Within the 95% band (%)", *caught), by_organ, caption),
+        ),
+        (_scatter(best),),
+    )
+    return [comparison, *_curve_section(stream, performance.learning_curve(selection, settings))]
+
+
+def _organ_row(organ: str, result: Performance) -> tuple[Cell, ...]:
+    *_, z = organ_doses(result.expectations, MEAN, [organ])
+    errors_gy = (mean_error_gy(result.expectations, metric, [organ]) for metric in ORGAN_METRICS)
+    return organ, len(z), *errors_gy, percent(list(abs(z) <= BAND_SDS)), *result.percents_caught(organ)
+
+
+def _scatter(result: Performance) -> Chart:
+    planned_gy, expected_gy, _ = organ_doses(result.expectations, MEAN).round(1)
+    ends_gy = [0.0, float(planned_gy.max(initial=1))]
+    points = Series("points", "context", expected_gy.tolist(), planned_gy.tolist())
+    line = Series("line", "expected", ends_gy, ends_gy)
+    return Chart("Organ mean doses, out of fold", "Expected (Gy)", "Planned (Gy)", (points, line))
+
+
+def _curve_section(stream: str, curves: performance.Curves) -> Iterator[Section]:
+    fits = [tests for curve in curves.values() for tests in curve.values()]
+    known = [{name for plan in tests for name in plan.organs} for tests in fits]
+    organs = sorted(set.intersection(*known)) if known else []
+    if not organs:
+        return
+    sizes = list(curves["dvh"])
+    errors_gy = {
+        METHOD_NAMES[method]: [mean_error_gy(tests, MEAN, organs) for tests in curve.values()]
+        for method, curve in curves.items()
+    }
+    series = tuple(
+        Series("line", "category", list(map(float, sizes)), [gy or np.nan for gy in column], name)
+        for name, column in errors_gy.items()
+    )
+    yield Section(
+        f"{stream}: learning curve",
+        f"The error in organ mean dose, in Gy, on the same {len(fits[0])} plans, which no fit saw; with few it is "
+        f"rough. It covers the organs that every fit could model: {', '.join(organs)}.",
+        (Table(("Training plans", *errors_gy), tuple(zip(sizes, *errors_gy.values(), strict=True))),),
+        (Chart("Error by number of training plans", "Training plans", "Organ mean-dose error (Gy)", series),),
+    )
 
 
 def paper_sections(
@@ -49,7 +125,7 @@ def cleaning_section(stream: str, plans: Sequence[PlanCase], models: Mapping[str
         cleaning = model.organs[organ]
         chosen = "; ".join(FEATURES[column][0] for column in cleaning.model.first.columns)
         counts = len(table), len(cleaning.geometric), len(cleaning.dosimetric)
-        organs.append((organ, *counts, *dvh_paper.wsar_by_cleaning(table, model, organ), chosen or "none"))
+        organs.append((organ, *counts, *paper_methods.wsar_by_cleaning(table, model, organ), chosen or "none"))
         found = fit_organ(table, 1).influence(table)
         steps = dict.fromkeys(cleaning.geometric, "geometric") | dict.fromkeys(cleaning.dosimetric, "dosimetric")
         diagnostics = np.column_stack([found.leverage, found.studentized, found.cooks_distance]).tolist()
@@ -85,10 +161,10 @@ def labelled_groups_section(streams: Mapping[str, Sequence[PlanCase]]) -> Sectio
     rows: list[tuple[Cell, ...]] = []
     for own, other in pairs[:MAX_PAIRS]:
         for organ in shared[own, other]:
-            groups = tables[own][organ], tables[other][organ][-dvh_paper.GROUP_PLANS :]
-            found = dvh_paper.separation(*groups)
+            groups = tables[own][organ], tables[other][organ][-paper_methods.GROUP_PLANS :]
+            found = paper_methods.separation(*groups)
             auc, cut = found.roc()
-            harmful = dvh_paper.first_harmful(dvh_paper.contamination(*groups))
+            harmful = paper_methods.first_harmful(paper_methods.contamination(*groups))
             above = float(np.mean(found.inliers > cut))
             rows.append((own, other, organ, auc, cut, 100 * found.detected(), 100 * above, harmful))
     if not rows:
@@ -120,7 +196,7 @@ def voxel_section(stream: str, plans: Sequence[PlanCase]) -> Section | None:
     by_organ = tuple((organ, *(found.rmse_gy[[organ]].mean() for found in errors.values())) for organ in organs)
     return Section(
         f"{stream}: the published voxel models",
-        f"Errors on {len(samples)} plans in {FOLDS} patient-wise folds, over organ voxels outside the targets.",
+        f"Errors on {len(samples)} plans in {VOXEL_FOLDS} patient-wise folds, over organ voxels outside the targets.",
         (
             Table(("Model", "RMSE, Gy", "Mean absolute error, Gy", "DVH difference, %"), overall),
             Table(("Organ", *errors), by_organ, "RMSE by organ, Gy"),
