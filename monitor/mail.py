@@ -9,17 +9,17 @@ from dataclasses import dataclass
 from datetime import datetime
 from email import message_from_bytes, policy
 from email.message import EmailMessage
-from email.policy import SMTP
 from email.utils import format_datetime, make_msgid
 
 from monitor.config.base import read_secret
 from monitor.config.mail import MailSettings
 from monitor.errors import UserError
+from monitor.findings.wording import printable
 
 
 def header_text(text: str) -> str:
     """One line with no encoded word, either of which could start another header."""
-    return " ".join("".join(c if c.isprintable() else " " for c in text).split()).replace("=?", "= ?")
+    return " ".join(printable(text).split()).replace("=?", "= ?")
 
 
 def compose(
@@ -34,7 +34,7 @@ def compose(
     pages: Mapping[str, bytes] | None = None,
 ) -> bytes:
     """`pictures` are PNGs by content id; `pages` are HTML attachments by file name."""
-    message = EmailMessage(SMTP.clone(cte_type="7bit"))
+    message = EmailMessage(policy.SMTP.clone(cte_type="7bit"))
     message["From"] = sender
     message["To"] = ", ".join(recipients) or "undisclosed-recipients:;"
     message["Subject"] = header_text(subject)

@@ -6,17 +6,8 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.console import (
-    ColumnMap,
-    DateOrder,
-    DecimalMark,
-    Encoding,
-    OutFolder,
-    Sheet,
-    Units,
-    progress,
-    table_layout,
-)
+from monitor.cli import console
+from monitor.cli.console import OutFolder, progress
 
 commands = typer.Typer()
 
@@ -30,12 +21,12 @@ def audit(
         datetime | None, typer.Option(metavar="YYYY-MM-DD", help="Fit on the records before this date.")
     ] = None,
     rules: Annotated[Path | None, typer.Option(exists=True, file_okay=False, help="Your own rule packs.")] = None,
-    mapping: ColumnMap = None,
-    unit: Units = None,
-    date_order: DateOrder = None,
-    decimal: DecimalMark = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
+    mapping: console.ColumnMap = None,
+    unit: console.Units = None,
+    date_order: console.DateOrder = None,
+    decimal: console.DecimalMark = None,
+    encoding: console.Encoding = None,
+    sheet: console.Sheet = None,
 ) -> None:
     """Audit files once, with no configuration and no mail."""
     from monitor.oneoff.audit import audit as run_audit
@@ -47,7 +38,7 @@ def audit(
         baseline_until=baseline_until and baseline_until.replace(tzinfo=UTC),
         rules=rules,
         progress=progress,
-        **table_layout(mapping, unit, date_order, decimal, encoding, sheet),
+        **console.table_layout(mapping, unit, date_order, decimal, encoding, sheet),
     )
     print(digest.headline)
     for counts in digest.counts:

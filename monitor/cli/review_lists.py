@@ -55,17 +55,11 @@ def streams(
             sections = tuple(kind_named(one.area).control_charts(db, site, one.scanner, one.name) for one in found)
             deliver(Document("Control charts", day(site.now()), sections), out)
             return
-    rows = tuple(
-        (
-            one.scanner or one.area,
-            one.name,
-            one.open_findings,
-            "drift" if one.drifting else "",
-            day(site.local(one.latest)),
-        )
-        for one in found
-    )
-    print_table(Table(("Scanner", "Protocol or plans", "Open findings", "Chart", "Latest record"), rows))
+    rows = []
+    for one in found:
+        chart = "drift" if one.drifting else ""
+        rows.append((one.scanner or one.area, one.name, one.open_findings, chart, day(site.local(one.latest))))
+    print_table(Table(("Scanner", "Protocol or plans", "Open findings", "Chart", "Latest record"), tuple(rows)))
 
 
 @commands.command()

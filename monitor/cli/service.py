@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.console import DEFAULT_CONFIG, ConfigFile, print_table, progress, start_log
+from monitor.cli.console import DEFAULT_CONFIG, ConfigFile, opened, print_table, progress, start_log
 
 if TYPE_CHECKING:
     from monitor.config.site import Config
@@ -80,11 +80,9 @@ def status(
     prometheus: Annotated[bool, typer.Option("--prometheus", help="Print Prometheus metrics instead.")] = False,
 ) -> None:
     """Show the service's health. Exits with 0 when all is well, 1 on a problem, and 2 when it cannot tell."""
-    from monitor.config.site import load_config
     from monitor.service.status import metrics, read_status
-    from monitor.site import open_site
 
-    with open_site(load_config(config)) as site:
+    with opened(config) as site:
         state = read_status(site)
     if prometheus:
         print(metrics(state), end="")

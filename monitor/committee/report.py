@@ -92,7 +92,6 @@ def committee_report(site: Site, period: Period | None = None) -> Path:
             report = compile_report(db, site, period or _usual_period(db, site, now.date()), now)
         page = render_page(report, site.templates).encode()
     with site.store.write() as db:
-        page_id = reports.add(db, page, ".html", audience=AUDIENCE, title=report.title, at=now, run_id=None)
-        file = reports.get(db, page_id).file
+        file = reports.add(db, page, ".html", audience=AUDIENCE, title=report.title, at=now, run_id=None).file
     reports.file_waiting(site.store, site.archive)
     return site.archive / str(file)

@@ -13,11 +13,8 @@ from monitor.findings.periods import midnight
 
 SHORTEST_ID, SHORTEST_NAME = 4, 3  # shorter ones are doses, units and initials too
 MOST_WORDS = 24  # in a UID or a path
-ERASED: dict[str, Any] = {
-    "summary": "Its figures were erased with a patient's data.",
-    "dose_ratio": None,
-    "severity": 1.0,
-}
+ERASED_SUMMARY = "Its figures were erased with a patient's data."
+ERASED: dict[str, Any] = {"summary": ERASED_SUMMARY, "dose_ratio": None, "severity": 1.0}
 
 
 def without_cases(finding: Finding, erased: Set[int], zone: tzinfo) -> Finding | None:

@@ -83,7 +83,6 @@ class Review:
 @dataclass(frozen=True)
 class Action:
     finding_id: int
-    set_at: datetime
     text: str
     owner: str
     due: date
@@ -107,5 +106,5 @@ def actions_of(reviews: Iterable[Review]) -> list[Action]:
         elif review.step == "action-set" and review.action_due:
             if own and own[-1].done is None:
                 own.pop()
-            own.append(Action(review.finding_id, review.at, review.action, review.action_owner, review.action_due))
+            own.append(Action(review.finding_id, review.action, review.action_owner, review.action_due))
     return sorted((action for own in by_finding.values() for action in own), key=lambda a: (a.due, a.finding_id))

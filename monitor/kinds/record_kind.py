@@ -126,14 +126,7 @@ class RecordKind(ABC):
     def waiting(self, run: Run) -> StoredWorklist: ...
 
     def given(
-        self,
-        found: Any,
-        baseline: Any,
-        until: datetime | None,
-        *,
-        first_case: int,
-        packs: RulePacks,
-        progress: Progress,
+        self, found: Any, baseline: Any, until: datetime | None, first_case: int, packs: RulePacks, progress: Progress
     ) -> GivenWorklist:
         """For `audit`, which asks only the kinds that `kinds.given` finds among its paths."""
         raise NotImplementedError

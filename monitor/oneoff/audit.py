@@ -50,7 +50,7 @@ def audit(
         if len(records):
             kind = kind_named(name)
             training = by_kind(reference)[name] if reference else None
-            given = kind.given(records, training, baseline_until, first_case=first_case, packs=packs, progress=progress)
+            given = kind.given(records, training, baseline_until, first_case, packs, progress)
             parts.append(InMemory(kind, given, Rules(kind.settings_type(), packs), progress).audit())
             first_case += given.size
 

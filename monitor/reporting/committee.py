@@ -33,7 +33,7 @@ def render_page(report: CommitteeReport, templates: Path) -> str:
     return render("committee.html.j2", templates, report=report)
 
 
-def render_email(report: CommitteeReport, templates: Path, *, report_file: str, chain_head: str) -> Email:
+def render_email(report: CommitteeReport, templates: Path, page: bytes, *, report_file: str, chain_head: str) -> Email:
     values = {"report": report, "report_file": report_file, "chain_head": chain_head}
     text, html = (render(f"committee_email.{kind}.j2", templates, **values) for kind in ("txt", "html"))
-    return Email(text, html, pictures={})
+    return Email(report.title, text, html, pages={Path(report_file).name: page})

@@ -108,9 +108,11 @@ class Digest:
 
 @dataclass(frozen=True)
 class Email:
+    subject: str
     text: str
-    html: str
-    pictures: dict[str, bytes]
+    html: str = ""
+    pictures: dict[str, bytes] = field(default_factory=dict)
+    pages: dict[str, bytes] = field(default_factory=dict)
 
 
 def _ranges(entries: Sequence[Entry]) -> str:
@@ -144,4 +146,5 @@ def render_email(digest: Digest, templates: Path, *, top: int, report_file: str,
     pictures = {
         f"finding-{entry.id}@dosewarden": png(finding.charts[0]) for entry, finding in detailed if finding.charts
     }
-    return Email(render("email.txt.j2", templates, **values), render("email.html.j2", templates, **values), pictures)
+    text, html = (render(f"email.{form}.j2", templates, **values) for form in ("txt", "html"))
+    return Email(digest.subject, text, html, pictures)

@@ -52,9 +52,7 @@ def reproduce(db: Connection, version: Version) -> Reproduction:
     then = rules_of_run(db, kind, version.run_id)
     release = runs.get(db, version.run_id).version
     if then.recipe != kind.recipe:
-        return Reproduction(
-            None, f"This score came from an earlier method, that of release {release}, so it is not scored again."
-        )
+        return Reproduction(None, f"Release {release} gave this score by an earlier method, so it is not scored again.")
 
     fitted = models.get(db, version.model_id)
     in_force = {fitted.stream: models.load(db, fitted.id, kind.model_type)} if fitted else {}
@@ -67,14 +65,11 @@ def reproduce(db: Connection, version: Version) -> Reproduction:
     if not changed.rows:
         return Reproduction(True, f"Reproduced from {means}: {_gist(kind, again)}.")
     if first_format.may_have_adjusted(version, again[0]["flags"]):
-        sentence = (
-            f"Release {release} did not record how its run adjusted this score. By {means} alone: {_gist(kind, again)}."
-        )
-        return Reproduction(None, sentence, changed)
+        cause = f"Release {release} did not record how its run adjusted this score."
+        return Reproduction(None, f"{cause} By {means} alone: {_gist(kind, again)}.", changed)
     if fitted and models.lost_to_erasure(db, fitted.id):
-        return Reproduction(
-            None, f"An erasure has since taken a patient out of {means}, so these values differ.", changed
-        )
+        cause = f"An erasure has since taken a patient out of {means}"
+        return Reproduction(None, f"{cause}, so these values differ.", changed)
     advice = "If that is this release, run `dosewarden verify`."
     return Reproduction(False, f"NOT reproduced from {means}. Release {release} scored it. {advice}", changed)
 

@@ -78,10 +78,9 @@ def _still_open_table(run: Run, entries: Sequence[Entry]) -> Table:
 def _post(db: Connection, run: Run, audience: str, digest: Digest) -> None:
     site = run.site
     page = render_report(digest, site.templates).encode()
-    page_id = reports.add(db, page, ".html", audience=audience, title=digest.subject, at=run.now, run_id=run.id)
-    file = reports.get(db, page_id).file
+    file = reports.add(db, page, ".html", audience=audience, title=digest.subject, at=run.now, run_id=run.id).file
     top = site.config.mail.top_findings
     email = render_email(digest, site.templates, top=top, report_file=file, chain_head=chain.head(db))
     told = sorted(entry.id for entry in digest.news)
-    post(db, run, audience, digest.subject, text=email.text, html=email.html, pictures=email.pictures, told=told)
+    post(db, run, audience, email, told=told)
     findings.mark_mailed(db, told)

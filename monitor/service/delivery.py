@@ -1,7 +1,7 @@
 """Mail: the outbox, which delivers until the server has taken a message, and alerts about the service itself."""
 
-from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from collections.abc import Sequence
+from datetime import datetime, timedelta
 from pathlib import PurePosixPath
 from urllib.request import urlopen
 
@@ -15,8 +15,10 @@ from monitor.findings.wording import day
 from monitor.health import problems
 from monitor.kinds.run import Run
 from monitor.mail import compose, send
+from monitor.reporting.digest import Email
 from monitor.site import Site
 from monitor.store import findings, health, outbox, reports
+from monitor.store.health import Problem
 from monitor.store.outbox import Letter
 
 PERSISTENT_FAILURES = 3
@@ -25,33 +27,14 @@ SUBJECT = "dosewarden needs attention"
 
 
 def post(
-    db: Connection,
-    run: Run,
-    audience: str,
-    subject: str,
-    *,
-    text: str,
-    html: str = "",
-    pictures: Mapping[str, bytes] | None = None,
-    pages: Mapping[str, bytes] | None = None,
-    told: Sequence[int] = (),
-    to: Sequence[str] | None = None,
+    db: Connection, run: Run, audience: str, email: Email, *, told: Sequence[int] = (), to: Sequence[str] = ()
 ) -> None:
     """The message is composed once, so every attempt has the same Message-ID, and the archive has it as sent."""
     mail = run.site.config.mail
-    to = getattr(mail.to, audience) if to is None else to
-    message = compose(
-        sender=mail.sender,
-        recipients=to,
-        subject=subject,
-        at=run.now,
-        text=text,
-        html=html,
-        pictures=pictures,
-        pages=pages,
-    )
-    report_id = reports.add(db, message, ".eml", audience=audience, title=subject, at=run.now, run_id=run.id)
-    outbox.add(db, report_id, message, audience=audience, to=to, findings=told, at=run.now)
+    to = to or getattr(mail.to, audience)
+    message = compose(sender=mail.sender, recipients=to, at=run.now, **vars(email))
+    report = reports.add(db, message, ".eml", audience=audience, title=email.subject, at=run.now, run_id=run.id)
+    outbox.add(db, report.id, message, audience, to=to, findings=told, at=run.now)
 
 
 def _attempt(site: Site, letter: Letter) -> None:
@@ -97,10 +80,12 @@ def deliver(site: Site, *, at_once: bool = False) -> None:
 
 
 def _everyone(config: Config) -> tuple[str, ...]:
-    to = config.mail.to
-    return tuple(
-        dict.fromkeys((*to.operator, *(address for audience in AUDIENCES for address in getattr(to, audience))))
-    )
+    lists = (getattr(config.mail.to, audience) for audience in ("operator", *AUDIENCES))
+    return tuple(dict.fromkeys(address for addresses in lists for address in addresses))
+
+
+def _persists(problem: Problem, now: datetime) -> bool:
+    return problem.failures >= PERSISTENT_FAILURES or now - problem.since >= PERSISTENT_AGE
 
 
 def alert_operator(run: Run) -> None:
@@ -109,25 +94,20 @@ def alert_operator(run: Run) -> None:
     unreported = any(topic.endswith(" report") for topic in run.failed)
     to = _everyone(config) if unreported else config.mail.to.operator
     with site.store.write() as db:
-        lasting = [
-            problem
-            for problem in problems(db, site)
-            if unreported or problem.failures >= PERSISTENT_FAILURES or run.now - problem.since >= PERSISTENT_AGE
-        ]
+        lasting = [problem for problem in problems(db, site) if unreported or _persists(problem, run.now)]
         last = reports.latest(db, "operator")
         told_today = last and last.at >= config.schedule.last_due(run.now, config.zone)
         if lasting and (to or unreported) and not told_today:
             text = "\n\n".join(f"Since {day(site.local(problem.since))}, {problem.message}" for problem in lasting)
-            post(db, run, "operator", SUBJECT, text=f"{text}\n\n`dosewarden status` shows the present state.\n", to=to)
+            email = Email(SUBJECT, f"{text}\n\n`dosewarden status` shows the present state.\n")
+            post(db, run, "operator", email, to=to)
 
 
 def alert_without_store(site: Site, failure: str) -> bool:
     """When a run cannot even keep its outbox, mail directly. Return whether that worked."""
     mail = site.config.mail
     to = _everyone(site.config)
-    text = (
-        f"dosewarden cannot run, so no doses are being checked.\n\n{failure}\n\nIt keeps trying, and will catch up.\n"
-    )
+    text = f"dosewarden cannot run, so no doses are being checked.\n\n{failure}\n\nIt keeps trying, and will catch up."
     try:
         if mail.host:
             send(mail, compose(sender=mail.sender, recipients=to, subject=SUBJECT, at=site.now(), text=text), to)

@@ -1,7 +1,6 @@
 """Mailing the committee's report for each month that has fallen due."""
 
 from datetime import datetime
-from pathlib import PurePosixPath
 
 from sqlalchemy import Connection
 
@@ -49,8 +48,7 @@ def _post(run: Run, month: Period) -> None:
         report = compile_report(db, site, month, run.now)
     page = render_page(report, site.templates).encode()
     with site.store.write() as db:
-        page_id = reports.add(db, page, ".html", audience=AUDIENCE, title=report.title, at=run.now, run_id=run.id)
-        file = reports.get(db, page_id).file
-        email = render_email(report, site.templates, report_file=file, chain_head=chain.head(db))
-        post(db, run, AUDIENCE, report.title, text=email.text, html=email.html, pages={PurePosixPath(file).name: page})
+        file = reports.add(db, page, ".html", audience=AUDIENCE, title=report.title, at=run.now, run_id=run.id).file
+        email = render_email(report, site.templates, page, report_file=file, chain_head=chain.head(db))
+        post(db, run, AUDIENCE, email)
         reports.mark_month_mailed(db, month.first)

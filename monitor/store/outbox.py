@@ -28,15 +28,15 @@ def add(
     db: Connection,
     report_id: int,
     body: bytes,
-    *,
     audience: str,
+    *,
     to: Sequence[str],
     findings: Sequence[int],
     at: datetime,
 ) -> None:
-    values = {"audience": audience, "recipients": list(to), "findings": list(findings), "created_at": at, "due_at": at}
+    letter = {"id": report_id, "body": body, "audience": audience, "recipients": list(to), "findings": list(findings)}
     db.execute(
-        outbox.insert(), {"id": report_id, "state": "waiting", "attempts": 0, "error": "", "body": body, **values}
+        outbox.insert(), letter | {"created_at": at, "due_at": at, "state": "waiting", "attempts": 0, "error": ""}
     )
 
 

@@ -17,13 +17,13 @@ from monitor.store.schema import committee_months, outbox, reports, unfiled
 
 def add(
     db: Connection, body: bytes, suffix: str, *, audience: str, title: str, at: datetime, run_id: int | None
-) -> int:
+) -> Row:
     """`at` is in the site's zone, and dates the file."""
     file = f"{at:%Y/%Y-%m-%d}-{audience}-{next_id(db, reports):05d}{suffix}"
     labels = {"audience": audience, "title": title, "file": file, "sha256": sha256(body).hexdigest()}
     report_id = chain.append(db, reports, run_id=run_id, at=at, **labels)
     db.execute(unfiled.insert(), {"id": report_id, "body": body})
-    return report_id
+    return get(db, report_id)
 
 
 def get(db: Connection, report_id: int) -> Row:

@@ -6,22 +6,8 @@ Writers take turns (see `Store.write`), so ids are handed out by `next_id` and h
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import (
-    JSON,
-    BigInteger,
-    Boolean,
-    Column,
-    DateTime,
-    Dialect,
-    Double,
-    Index,
-    Integer,
-    LargeBinary,
-    MetaData,
-    Table,
-    Text,
-    TypeDecorator,
-)
+from sqlalchemy import Column, Dialect, Index, MetaData, Table
+from sqlalchemy.types import JSON, BigInteger, Boolean, DateTime, Double, Integer, LargeBinary, Text, TypeDecorator
 
 from monitor.ct.events import IDENTIFIERS, NUMBERS, SCORE_NUMBERS, TEXT
 

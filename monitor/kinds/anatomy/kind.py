@@ -60,7 +60,8 @@ class WaitingCourses(WaitingDocuments):
                 with site.store.read() as db:
                     name = _course_name(db, [one.case for one in course])
                 usable = [one for one in course if one.id in new or one.case not in removed]
-                yield CourseBatch(self.kind.load_cases(site, usable), self.run.news_since, name, arrivals)
+                with self.run.step(name, self.kind.entry.audience):  # a course that cannot be loaded stops no other
+                    yield CourseBatch(self.kind.load_cases(site, usable), self.run.news_since, name, arrivals)
 
 
 def _course_name(db: Connection, cases: Sequence[int]) -> str:
@@ -115,9 +116,6 @@ def _is_news(batch: CourseBatch, scores: pd.DataFrame) -> bool:
     return bool(scores.loc[since_arrival & recent, "movement_mm"].notna().any())
 
 
-KIND = Fractions()
-
-
 class GivenCourse(GivenWorklist):
     def __init__(self, paths: Sequence[Path], structures: Path | None, packs: RulePacks, progress: Progress) -> None:
         super().__init__()
@@ -149,15 +147,15 @@ class GivenCourse(GivenWorklist):
         problems: tuple[str, ...] = ()
         if len(rejected):
             problems = (f"{counted(len(rejected), 'field')} of {len(scores)} could not be used.",)
-            cells = tuple(
-                (None if pd.isna(row.fraction) else int(row.fraction), row.reason) for row in rejected.itertuples()
-            )
+            cells = tuple(zip(rejected["fraction"].to_numpy(object, na_value=None), rejected["reason"], strict=True))
             section = Section("Fields not used", tables=(Table(("Fraction", "Reason"), cells),))
             assessment = replace(assessment, sections=(section, *assessment.sections))
         if self.other_files:
             note = f"Skipped {counted(self.other_files, 'file')} that held no displacement field."
             assessment = replace(assessment, notes=(note, *assessment.notes))
         names = {case: Path(path).name for case, path in self.rows["path"].items()}
-        return Audited(
-            KIND.name, KIND.scores_table, scores.assign(file=scores["case"].map(names)), assessment, names, problems
-        )
+        scores["file"] = scores["case"].map(names)
+        return Audited(KIND.name, KIND.scores_table, scores, assessment, names, problems)
+
+
+KIND = Fractions()

@@ -90,9 +90,8 @@ class CtEvents(RecordKind):
     ) -> Iterator[Line]:
         too_old = before_window(rows, config.ct)
         if too_old.any():
-            yield Line(
-                "note", f"{too_old.sum():,} are older than the training window (ct.window_months), and not judged here."
-            )
+            text = f"{too_old.sum():,} are older than the training window (ct.window_months), and not judged here."
+            yield Line("note", text)
         events = rows[~too_old].reset_index(drop=True)
         scores = InMemory(self, GivenEvents(events), Rules(CtSettings(), packs), progress).audit().scores
         yield from coverage_lines(events, scores, config.ct)
@@ -101,14 +100,7 @@ class CtEvents(RecordKind):
         return WaitingEvents(run)
 
     def given(
-        self,
-        found: Any,
-        baseline: Any,
-        until: datetime | None,
-        *,
-        first_case: int,
-        packs: RulePacks,
-        progress: Progress,
+        self, found: Any, baseline: Any, until: datetime | None, first_case: int, packs: RulePacks, progress: Progress
     ) -> GivenEvents:
         return GivenEvents(found, baseline, until, first_case)
 
@@ -118,16 +110,8 @@ class CtEvents(RecordKind):
     def assess(
         self, batch: EventBatch, models: Mapping[str, Any], charts: Any, rules: Rules
     ) -> tuple[Assessment, CtCharts]:
-        return assess(
-            batch.records,
-            models.get(""),
-            charts,
-            learnt=batch.learnt,
-            news_since=batch.news_since,
-            now=batch.now,
-            settings=rules.settings,
-            packs=rules.packs,
-        )
+        when: dict[str, Any] = {"learnt": batch.learnt, "news_since": batch.news_since, "now": batch.now}
+        return assess(batch.records, models.get(""), charts, settings=rules.settings, packs=rules.packs, **when)
 
     def flags(self) -> list[str]:
         return [check.flag for check in checks()]
@@ -167,9 +151,8 @@ class CtEvents(RecordKind):
         return scores[scores["case"] == version.case]
 
     def gist(self, score: Mapping[str, Any]) -> str:
-        expected, unit = (
-            (score["expected_mgy"], "mGy") if score["expected_mgy"] else (score["expected_dlp_mgycm"], "mGy·cm")
-        )
+        expected = score["expected_mgy"] or score["expected_dlp_mgycm"]
+        unit = "mGy" if score["expected_mgy"] else "mGy·cm"
         return f"expected {figure(expected)} {unit}, z {figure(score['z'])}"
 
     def stream_of(self, entry: Entry) -> tuple[str, str]:

@@ -75,23 +75,15 @@ class Plans(DocumentKind):
     def list_folder(self, source: Source, reached: Mark, reading: Reading, *, full: bool) -> Batch:
         assert source.path and reading.zone
         memory = deepcopy(reached)  # also on a full read: it ties a re-exported plan to its first version
-        rows = list_plans(
-            [source.path], approved_only=source.approved_only, zone=reading.zone, memory=memory, full=full
-        )
+        approved_only = source.approved_only
+        rows = list_plans([source.path], approved_only=approved_only, zone=reading.zone, memory=memory, full=full)
         return Batch(rows, memory)
 
     def waiting(self, run: Run) -> WaitingPlans:
         return WaitingPlans(self, run)
 
     def given(
-        self,
-        found: Any,
-        baseline: Any,
-        until: datetime | None,
-        *,
-        first_case: int,
-        packs: RulePacks,
-        progress: Progress,
+        self, found: Any, baseline: Any, until: datetime | None, first_case: int, packs: RulePacks, progress: Progress
     ) -> GivenPlans:
         files = read_plan_files(found, packs, progress, first_case=first_case)
         if baseline is None:
@@ -108,16 +100,8 @@ class Plans(DocumentKind):
     def assess(
         self, batch: DocumentBatch, models: Mapping[str, Any], charts: Any, rules: Rules
     ) -> tuple[Assessment, PlanCharts]:
-        sizes = batch.stream_sizes
-        return assess(
-            batch.records,
-            models,
-            sizes,
-            charts,
-            news_since=batch.news_since,
-            settings=rules.settings,
-            packs=rules.packs,
-        )
+        judged_by = {"settings": rules.settings, "packs": rules.packs}
+        return assess(batch.records, models, batch.stream_sizes, charts, news_since=batch.news_since, **judged_by)
 
     def flags(self) -> list[str]:
         return [check.flag for check in checks()]

@@ -44,16 +44,12 @@ class WaitingPlans(WaitingDocuments):
         with run.site.store.read() as db:
             streams = training_plans(db, settings)
         self.stream_sizes = {stream: len(plans) for stream, plans in streams.items()}
-        self.training_sets = [
-            TrainingSet(
-                stream,
-                len(plans),
-                partial(kind.load_cases, run.site, plans),
-                digest_of([plan.id for plan in plans], settings),
-            )
-            for stream, plans in streams.items()
-            if len(plans) >= settings.min_plans
-        ]
+        self.training_sets = []
+        for stream, plans in streams.items():
+            if len(plans) >= settings.min_plans:
+                digest = digest_of([plan.id for plan in plans], settings)
+                load = partial(kind.load_cases, run.site, plans)
+                self.training_sets.append(TrainingSet(stream, len(plans), load, digest))
 
 
 @dataclass(frozen=True)
@@ -72,7 +68,6 @@ def read_plan_files(
     paths: Sequence[Path],
     packs: RulePacks,
     progress: Progress = no_progress,
-    *,
     first_case: int = 1,
     need_dose: bool = True,
 ) -> PlanFiles:
