@@ -39,9 +39,8 @@ class Mammography(DocumentKind):
             if high:
                 summary = f"The glandular dose was {exposure.dose_mgy} mGy, above 2.5."
                 findings.append(Finding(f"image:{case}", self.name, "limit", summary, at, at, 1, (case,)))
-        return Assessment(
-            pd.DataFrame(scores, columns=["case", "status", "reason", "flags", "dose_mgy"]), tuple(findings)
-        ), None
+        table = pd.DataFrame(scores, columns=["case", "status", "reason", "flags", "dose_mgy"])
+        return Assessment(table, tuple(findings)), None
 
 
 KIND = Mammography()
