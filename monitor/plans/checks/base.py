@@ -81,6 +81,7 @@ class PlanCheck(Check[Scored, Iterable[Breach], Scored]):
     rank = 100
     detail_rank = 100  # orders advice, tables, charts and rows of scores; the first to fail sets the finding's kind
     kind: Kind | None = "limit"  # None for a flag that raises no finding
+    for_committee = True  # the monthly report counts its flags, by `kind`
 
     def urgent(self, evidence: Scored, result: Iterable[Breach]) -> bool:
         return any(breach.urgent for breach in result)

@@ -17,6 +17,7 @@ class Technique(PlanCheck):
     rank = 40
     detail_rank = 200  # after every check of the dose
     kind = "outlier"
+    for_committee = False  # its report is of doses
 
     def test(self, evidence: Scored) -> list[Breach]:
         return [Breach(past.text, past.severity, metric=past.metric) for past in _past_limits(evidence)]

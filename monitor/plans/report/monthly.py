@@ -6,6 +6,8 @@ import pandas as pd
 
 from monitor.findings.agenda import Topic
 from monitor.findings.figures import Cell, Chart, Section, Series, Table
+from monitor.plans.checks import leverage
+from monitor.plans.checks.scoring import checks
 from monitor.plans.profiles import MEAN, METRICS
 from monitor.plans.report.pictures import capitalised, plain_name
 
@@ -13,12 +15,20 @@ TITLE = "Plans by site"
 MOST_CHARTS = 6  # keeps the report short
 CHARTED_ORGANS = 4  # as many colours as can be told apart
 NO_STREAM = "other plans"
-ABOVE_EXPECTED = "residual|studentized"  # the flags that the "Flagged" columns count
 COLUMNS = ("Organ", "Plans", "Q1", "Median", "Q3", "Expected range", "Above expected", "Flagged", "Past a limit")
 
 
-def _plans_with(scores: pd.DataFrame, flags: str) -> int:
-    return int(scores.loc[scores["flags"].str.contains(flags), "case"].nunique())
+def _with_failures(scores: pd.DataFrame) -> pd.DataFrame:
+    """With a column for each kind of failure that the committee counts, true where a row has one."""
+    counted = [check for check in checks() if check.for_committee]
+    flags = {kind: {check.flag for check in counted if check.kind == kind} for kind in ("outlier", "limit")}
+    flags["unusual"] = {leverage.CHECK.flag}
+    raised = scores["flags"].str.split(";")
+    return scores.assign(**{column: ~raised.map(wanted.isdisjoint) for column, wanted in flags.items()})
+
+
+def _plans_with(scores: pd.DataFrame, *failures: str) -> list[int]:
+    return [int(scores.loc[scores[failure], "case"].nunique()) for failure in failures]
 
 
 def _organ_means(scores: pd.DataFrame) -> pd.DataFrame:
@@ -34,7 +44,7 @@ def _organ_rows(scores: pd.DataFrame) -> Iterator[tuple[Cell, ...]]:
             expected = f"{judged['low'].median():.1f}–{judged['high'].median():.1f}"
             excess = round(float((judged["value"] - judged["expected"]).median()), 1) + 0.0  # never -0.0
         quartiles = means["value"].quantile([0.25, 0.5, 0.75]).round(1).tolist()
-        flagged = (_plans_with(scores[scores["structure"] == organ], flags) for flags in (ABOVE_EXPECTED, "limit"))
+        flagged = _plans_with(scores[scores["structure"] == organ], "outlier", "limit")
         yield str(organ), len(means), *quartiles, expected, excess, *flagged
 
 
@@ -54,7 +64,7 @@ def _chart(stream: str, scores: pd.DataFrame) -> Chart | None:
 
 
 def _topics(stream: str, recent: pd.DataFrame) -> Iterator[Topic]:
-    flagged = recent[recent["flags"].str.contains(f"{ABOVE_EXPECTED}|limit") & (recent["structure"] != "")]
+    flagged = recent[(recent["outlier"] | recent["limit"]) & (recent["structure"] != "")]
     by_organ = flagged.groupby("structure")["case"].nunique()
     if (by_organ > 1).any():
         count = int(by_organ.max())
@@ -72,14 +82,14 @@ def _topics(stream: str, recent: pd.DataFrame) -> Iterator[Topic]:
 
 def review_plans(scores: pd.DataFrame, span: str) -> tuple[Section, list[Topic]]:
     """`scores` has the rows of every plan in `span`, with `stream`, `status` and `recent` (in the report's period)."""
-    scores = scores.assign(stream=scores["stream"].replace("", NO_STREAM))
+    scores = _with_failures(scores.assign(stream=scores["stream"].replace("", NO_STREAM)))
     streams = sorted(scores.groupby("stream"), key=lambda pair: (pair[0] == NO_STREAM, -pair[1]["case"].nunique()))
     overview, tables, charts, topics = [], [], [], list[Topic]()
     for stream, own in streams:
         name = capitalised(str(stream))
         recent = own[own["recent"]]
         modelled = recent[recent["status"] == "modelled"]
-        flagged = (_plans_with(recent, flags) for flags in (ABOVE_EXPECTED, "limit", "leverage"))
+        flagged = _plans_with(recent, "outlier", "limit", "unusual")
         overview.append((name, recent["case"].nunique(), modelled["case"].nunique(), *flagged))
         if stream != NO_STREAM:
             tables.append(Table(COLUMNS, tuple(_organ_rows(own)), f"{name}: mean organ dose in Gy, {span}"))
