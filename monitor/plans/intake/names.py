@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from pydantic import model_validator
 
@@ -28,6 +28,9 @@ def words(name: str) -> str:
 
 def spelling(name: str) -> str:
     return words(name).replace(" ", "")
+
+
+_pack_words = cache(words)  # only for a pack's own names, which are few, and are searched for every plan
 
 
 class NamePack(Settings):
@@ -178,10 +181,11 @@ def unknown_words(site: str, technique: str, packs: RulePacks) -> dict[str, str]
 
 def _look_up(given: str, vocabulary: Mapping[str, Collection[str]]) -> str:
     """The one entry with this spelling, or else the one named within the text, as in "Lung RUL"."""
-    aliases = [(name, alias) for name, others in vocabulary.items() for alias in (name, *others)]
-    names = {name for name, alias in aliases if spelling(alias) == spelling(given)}
+    text = words(given)
+    aliases = [(name, _pack_words(alias)) for name, others in vocabulary.items() for alias in (name, *others)]
+    names = {name for name, alias in aliases if alias.replace(" ", "") == text.replace(" ", "")}
     if not names:
-        inside = {words(alias): name for name, alias in aliases if f" {words(alias)} " in f" {words(given)} "}
+        inside = {alias: name for name, alias in aliases if f" {alias} " in f" {text} "}
         names = {name for alias, name in inside.items() if not any(alias in other != alias for other in inside)}
     return names.pop() if len(names) == 1 else ""
 
@@ -198,6 +202,6 @@ def site_of(given: str, organs: Collection[str], packs: RulePacks, names: Collec
         if rule.needs
         and all(any(organ in organs for organ in choices) for choices in rule.needs)
         and not any(organ in organs for organ in rule.never)
-        and seen.isdisjoint(map(words, rule.never_words))
+        and seen.isdisjoint(map(_pack_words, rule.never_words))
     ]
     return fitting[0] if len(fitting) == 1 else ""
