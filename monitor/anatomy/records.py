@@ -169,7 +169,7 @@ def make_record(field: Field, organs: Organs | None, number: int | None) -> Frac
 
 def _crop(field: Field, grid: Grid) -> Field:
     """The part of a field around a grid, or all of it if they do not meet."""
-    ends = [grid.centres_mm(axis)[[0, -1]] for axis in range(3)]
+    ends = [centres[[0, -1]] for centres in grid.axes_mm]
     corners = np.stack(np.meshgrid(*ends, [1.0]), axis=-1).reshape(-1, 4) @ np.linalg.inv(field.axes)[:3].T
     low = np.clip(np.floor(corners.min(axis=0)) - 1, 0, field.shape).astype(int)
     high = np.clip(np.ceil(corners.max(axis=0)) + 2, 0, field.shape).astype(int)

@@ -1,1 +1,1 @@
-"""Contours, voxel grids and distances, in DICOM patient coordinates and millimetres."""
+"""Contours and voxel grids, in DICOM patient coordinates and millimetres."""

@@ -29,6 +29,10 @@ class Grid:
     def centres_mm(self, axis: int) -> np.ndarray:
         return self.origin_mm[axis] + self.spacing_mm[axis] * np.arange(self.shape[axis])
 
+    @property
+    def axes_mm(self) -> Axes:
+        return self.centres_mm(0), self.centres_mm(1), self.centres_mm(2)
+
 
 @dataclass(frozen=True)
 class Dose:
@@ -39,8 +43,7 @@ class Dose:
 
     @classmethod
     def on(cls, grid: Grid, dose_gy: np.ndarray) -> "Dose":
-        axes_mm = (grid.centres_mm(0), grid.centres_mm(1), grid.centres_mm(2))
-        return cls(axes_mm, np.ascontiguousarray(dose_gy, np.float32))
+        return cls(grid.axes_mm, np.ascontiguousarray(dose_gy, np.float32))
 
     @cached_property
     def max_gy(self) -> float:

@@ -4,8 +4,6 @@ Trilinear dose is linear along a rod between two voxel centres, so each such pie
 its volume evenly between the doses at its ends.
 """
 
-from dataclasses import dataclass
-
 import numba
 import numpy as np
 
@@ -16,15 +14,8 @@ from monitor.geometry.scanlines import Rods
 NUDGE = 0.002
 
 
-@dataclass(frozen=True)
-class Histogram:
-    at_least_cc: np.ndarray  # at each multiple of the bin width; the first is the volume that has a dose
-    integral_gy_cc: float
-    min_gy: float
-    max_gy: float
-
-
-def integrate(rods: Rods, dose: Dose, bin_gy: float) -> Histogram:
+def integrate(rods: Rods, dose: Dose, bin_gy: float) -> tuple[np.ndarray, float, float, float]:
+    """The cc that get at least each multiple of `bin_gy`, the integral in Gy·cc, and the least and greatest dose."""
     x_mm, step_mm = dose.grid.origin_mm[2], dose.grid.spacing_mm[2]
     columns = dose.gy.shape[2]
     k, j = dose.index(0, rods.z_mm), dose.index(1, rods.y_mm)
@@ -39,7 +30,7 @@ def integrate(rods: Rods, dose: Dose, bin_gy: float) -> Histogram:
     at_least_cc = np.minimum.accumulate(np.maximum(level - np.arange(len(sums)) * slope, 0))
     at_least_cc[int(max(most, 0)) + 1 :] = 0
     integral_gy_cc = (integral - NUDGE * at_least_cc[0]) * bin_gy
-    return Histogram(at_least_cc, integral_gy_cc, (least - NUDGE) * bin_gy, (most - NUDGE) * bin_gy)
+    return at_least_cc, integral_gy_cc, (least - NUDGE) * bin_gy, (most - NUDGE) * bin_gy
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")

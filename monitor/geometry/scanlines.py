@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.errors import Rejected
-from monitor.geometry.grid import Grid
+from monitor.geometry.grid import Axes, Grid
 from monitor.geometry.solid import Solid
 
 MIN_LINES, MAX_LINES = 6_000, 150_000  # for accuracy in a small region, and speed in a large one
 MAX_CROSSINGS = 10_000_000  # bounds the memory
 GOLDEN = (5**0.5 - 1) / 2
+Runs = tuple[np.ndarray, np.ndarray, np.ndarray]  # stretches inside a region: the line of each, its start and its stop
 
 
 @dataclass(frozen=True)
@@ -28,15 +29,6 @@ class Region:
     def bounds_mm(self) -> np.ndarray:
         corners = np.concatenate([part.bounds_mm for part in self.parts])
         return np.array([corners.min(0), corners.max(0)])
-
-
-@dataclass(frozen=True)
-class Runs:
-    """Each run is a stretch of one line."""
-
-    line: np.ndarray
-    start_mm: np.ndarray
-    stop_mm: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -60,13 +52,13 @@ def runs_along(region: Region, z_mm: np.ndarray, y_mm: np.ndarray) -> Runs:
         return each[0]
     # Sweep each line, counting the solids entered. One excluded solid outweighs all the included ones.
     weights = [1] * len(region.parts) + [-len(region.parts)] * len(region.less)
-    entered = np.repeat(weights, [len(runs.line) for runs in each])
-    line = np.concatenate([runs.line for runs in each] * 2)
-    x_mm = np.concatenate([runs.start_mm for runs in each] + [runs.stop_mm for runs in each])
+    lines, starts_mm, stops_mm = zip(*each, strict=True)
+    entered = np.repeat(weights, [len(line) for line in lines])
+    line, x_mm = np.concatenate(lines + lines), np.concatenate(starts_mm + stops_mm)
     order = np.lexsort((x_mm, line))
     line, x_mm = line[order], x_mm[order]
     inside = np.flatnonzero((np.cumsum(np.concatenate([entered, -entered])[order])[:-1] > 0) & (np.diff(x_mm) > 0))
-    return Runs(line[inside], x_mm[inside], x_mm[inside + 1])
+    return line[inside], x_mm[inside], x_mm[inside + 1]
 
 
 def _solid_runs(solid: Solid, z_mm: np.ndarray, y_mm: np.ndarray) -> Runs:
@@ -99,7 +91,7 @@ def _solid_runs(solid: Solid, z_mm: np.ndarray, y_mm: np.ndarray) -> Runs:
     along = np.sort(crossed * width_mm + (x_mm - low[2] + 0.5))
     line = (along[::2] / width_mm).astype(np.intp)
     shift_mm = line * width_mm - low[2] + 0.5
-    return Runs(lines[line], along[::2] - shift_mm, along[1::2] - shift_mm)
+    return lines[line], along[::2] - shift_mm, along[1::2] - shift_mm
 
 
 def fill(region: Region, section_mm2: float = 4.0) -> Rods:
@@ -125,23 +117,21 @@ def fill(region: Region, section_mm2: float = 4.0) -> Rods:
     across = number - np.repeat(np.cumsum(counts) - counts, counts) + (0.5 + layer * 2**0.5) % 1
     y_mm = low[layer] + across * depth_mm[layer] / counts[layer]
     z_mm = edges_mm[layer] + (0.5 + number * GOLDEN) % 1 * thickness_mm[layer]
-    runs = runs_along(region, z_mm, y_mm)
-    layer = layer[runs.line]
-    return Rods(z_mm[runs.line], y_mm[runs.line], runs.start_mm, runs.stop_mm, side_mm2[layer] / counts[layer])
+    line, start_mm, stop_mm = runs_along(region, z_mm, y_mm)
+    layer = layer[line]
+    return Rods(z_mm[line], y_mm[line], start_mm, stop_mm, side_mm2[layer] / counts[layer])
 
 
-def centres_inside(
-    region: Region, z_mm: np.ndarray, y_mm: np.ndarray, x_mm: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def centres_inside(region: Region, axes_mm: Axes) -> tuple[np.ndarray, np.ndarray]:
     """The points of a lattice that lie inside, as the start and stop of each stretch of its flattened array."""
-    runs = runs_along(region, np.repeat(z_mm, len(y_mm)), np.tile(y_mm, len(z_mm)))
-    start, stop = (runs.line * len(x_mm) + np.searchsorted(x_mm, ends) for ends in (runs.start_mm, runs.stop_mm))
-    start, stop = start[stop > start], stop[stop > start]
-    return np.sort(start), np.sort(stop)
+    z_mm, y_mm, x_mm = axes_mm
+    line, *ends_mm = runs_along(region, np.repeat(z_mm, len(y_mm)), np.tile(y_mm, len(z_mm)))
+    start, stop = (line * len(x_mm) + np.searchsorted(x_mm, ends) for ends in ends_mm)
+    return np.sort(start[stop > start]), np.sort(stop[stop > start])
 
 
 def mask_on(region: Region, grid: Grid) -> np.ndarray:
     """The voxels whose centres lie inside."""
-    start, stop = centres_inside(region, *(grid.centres_mm(axis) for axis in range(3)))
+    start, stop = centres_inside(region, grid.axes_mm)
     lengths = np.diff(np.stack([start, stop], 1).ravel(), prepend=0, append=np.prod(grid.shape))
     return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(grid.shape)

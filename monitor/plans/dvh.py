@@ -39,20 +39,20 @@ def dvh_of_region(region: Region, dose: Dose, bins: int = STORED_BINS) -> Dvh:
 
     rods = fill(region, section_mm2=dose.grid.spacing_mm[0] * dose.grid.spacing_mm[1] / 1.5)
     bin_gy = _bin_gy(dose.max_gy, bins)
-    histogram = integrate(rods, dose, bin_gy)
-    dosed_cc = float(histogram.at_least_cc[0])
+    at_least_cc, integral_gy_cc, rods_least_gy, rods_most_gy = integrate(rods, dose, bin_gy)
+    dosed_cc = float(at_least_cc[0])
     if dosed_cc <= 0:
         return dvh_without_dose(rods.volume_cc)
-    fraction = histogram.at_least_cc[: np.count_nonzero(histogram.at_least_cc) + 1] / dosed_cc
+    fraction = at_least_cc[: np.count_nonzero(at_least_cc) + 1] / dosed_cc
     least_gy, most_gy = _extremes_gy(region, dose)
     return Dvh(
         volume_cc=rods.volume_cc,
         covered=min(round(dosed_cc / rods.volume_cc, 4), 1.0),
-        mean_gy=max(float(histogram.integral_gy_cc) / dosed_cc, 0.0),
+        mean_gy=max(float(integral_gy_cc) / dosed_cc, 0.0),
         bin_gy=bin_gy,
         fraction=fraction.astype(np.float32),
-        min_gy=max(min(histogram.min_gy, least_gy), 0.0),
-        max_gy=max(histogram.max_gy, most_gy, 0.0),
+        min_gy=max(min(rods_least_gy, least_gy), 0.0),
+        max_gy=max(rods_most_gy, most_gy, 0.0),
     )
 
 
@@ -88,7 +88,7 @@ def _bin_gy(max_gy: float, bins: int) -> float:
 
 def _extremes_gy(region: Region, dose: Dose) -> tuple[float, float]:
     """Trilinear dose peaks at voxel centres, which the rods pass between."""
-    start, stop = centres_inside(region, *dose.axes_mm)
+    start, stop = centres_inside(region, dose.axes_mm)
     if not len(start):
         return math.inf, -math.inf
     edges = np.stack([start, stop], 1).ravel()[:-1]

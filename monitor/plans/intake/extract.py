@@ -171,8 +171,7 @@ def voxelise(regions: Mapping[str, Region], body: Region | None, dose: Dose | No
     masks[BODY] = mask_on(body, grid) if body else _around(drawn, grid)
     if dose is None:
         return Voxels.pack(grid, masks, None)
-    dose_gy = dose.sampled((grid.centres_mm(0), grid.centres_mm(1), grid.centres_mm(2)))
-    return Voxels.pack(grid, masks, np.where(drawn | masks[BODY], np.nan_to_num(dose_gy), 0))
+    return Voxels.pack(grid, masks, np.where(drawn | masks[BODY], np.nan_to_num(dose.sampled(grid.axes_mm)), 0))
 
 
 def _contour_lattice(solids: Sequence[Solid]) -> Grid:

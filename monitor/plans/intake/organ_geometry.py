@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import ndimage
 
-from monitor.geometry.distance import signed_distance_mm
 from monitor.geometry.grid import Grid
 from monitor.plans.records import BODY, DTH_EDGES_MM, OrganGeometry, Target, TargetRelation, Voxels
 
@@ -47,12 +47,15 @@ def target_masks(voxels: Voxels, targets: Sequence[Target]) -> tuple[np.ndarray,
 
 
 def _distances_mm(wanted: np.ndarray, structure: np.ndarray, grid: Grid) -> np.ndarray:
-    """The signed distance from the structure, on the whole grid but worked out only around `wanted`; NaN elsewhere."""
+    """From the structure's surface, and negative inside. It is worked out only around `wanted`; NaN elsewhere."""
     both = wanted | structure
     spans = (np.flatnonzero(both.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1)))
     box = tuple(slice(max(span[0] - 1, 0), span[-1] + 2) for span in spans)
+    inside = structure[box]
+    to_edge_mm = sum(ndimage.distance_transform_edt(side, sampling=grid.spacing_mm) for side in (inside, ~inside))
+    to_edge_mm -= min(grid.spacing_mm) / 2  # the surface lies half a voxel beyond the last centre
     distance_mm = np.full(grid.shape, np.nan, np.float32)
-    distance_mm[box] = signed_distance_mm(structure[box], grid.spacing_mm)
+    distance_mm[box] = np.where(inside, -to_edge_mm, to_edge_mm)
     return distance_mm
 
 
@@ -114,8 +117,7 @@ def _volume_cc(mask: np.ndarray, grid: Grid) -> float:
 
 def _points_mm(mask: np.ndarray, grid: Grid) -> np.ndarray:
     """One (z, y, x) row for each voxel of the mask, in the order of `array[mask]`."""
-    indices = np.unravel_index(np.flatnonzero(mask), mask.shape)
-    return np.column_stack(indices) * np.array(grid.spacing_mm) + grid.origin_mm
+    return np.argwhere(mask) * grid.spacing_mm + grid.origin_mm
 
 
 def _in_field(points_mm: np.ndarray, target: np.ndarray, grid: Grid, directions: Sequence[Direction]) -> np.ndarray:
@@ -125,7 +127,9 @@ def _in_field(points_mm: np.ndarray, target: np.ndarray, grid: Grid, directions:
     target_mm = _points_mm(target, grid)
     crossed = np.zeros(len(points_mm), bool)
     for beam in beams:
-        axes = _beams_eye_axes(beam)
+        across = np.cross(beam, (1, 0, 0) if abs(beam[0]) < 0.9 else (0, 1, 0))
+        across /= np.linalg.norm(across)
+        axes = np.array([across, np.cross(beam, across)])  # of the beam's-eye view
         # A pixel is as wide as a voxel's own shadow, so the aperture has no holes.
         to_pixels = axes.T / (np.abs(axes) @ grid.spacing_mm)
         shadow = target_mm @ to_pixels
@@ -138,9 +142,3 @@ def _in_field(points_mm: np.ndarray, target: np.ndarray, grid: Grid, directions:
         seen = np.clip(points_mm[rest] @ to_pixels - corner, 0, np.array(aperture.shape) - 1).astype(int)
         crossed[rest] = aperture[tuple(seen.T)]
     return crossed
-
-
-def _beams_eye_axes(beam: np.ndarray) -> np.ndarray:
-    across = np.cross(beam, (1, 0, 0) if abs(beam[0]) < 0.9 else (0, 1, 0))
-    across /= np.linalg.norm(across)
-    return np.array([across, np.cross(beam, across)])
