@@ -18,16 +18,16 @@ MIN_COVERED = 0.9  # of a structure, inside the dose grid
 LEAST_DIVISOR_GY = 0.1  # an expected dose is raised to this, so that an organ out of the beam has a dose ratio
 
 
-def near_max_share(volume_cc: float) -> float:
+def _near_max_share(volume_cc: float) -> float:
     return min(NEAR_MAX_CC / volume_cc, 0.5)
 
 
 def profile_of_dvh(dvh: Dvh) -> np.ndarray:
-    return np.append(dvh.mean_gy, doses_at(dvh, np.append(near_max_share(dvh.volume_cc), SHARES)))
+    return np.append(dvh.mean_gy, doses_at(dvh, np.append(_near_max_share(dvh.volume_cc), SHARES)))
 
 
 def profile_of_doses(doses_gy: np.ndarray, volume_cc: float) -> np.ndarray:
-    return np.append(doses_gy.mean(), np.quantile(doses_gy, 1 - np.append(near_max_share(volume_cc), SHARES)))
+    return np.append(doses_gy.mean(), np.quantile(doses_gy, 1 - np.append(_near_max_share(volume_cc), SHARES)))
 
 
 def voxel_profiles(voxels: Voxels, dose_gy: np.ndarray) -> dict[str, np.ndarray]:
@@ -56,3 +56,12 @@ def as_table(profiles: Sequence[Mapping[str, np.ndarray]], structures: Sequence[
 def top_dose_gy(record: PlanRecord) -> float:
     """Models work in shares of this, so that one serves a band of prescriptions."""
     return record.targets[0].dose_gy if record.targets else record.prescription_gy or np.nan
+
+
+def stretched_to(doses_gy: np.ndarray, profile_gy: np.ndarray, voxel_cc: float) -> np.ndarray:
+    """The same voxels in the same order of dose, with the profile's percentiles and near maximum."""
+    hottest = _near_max_share(len(doses_gy) * voxel_cc)
+    apart = abs(SHARES - hottest) > hottest / 2
+    wanted_gy = np.sort(np.append(profile_gy[CURVE][apart], profile_gy[NEAR_MAX]))
+    have_gy = np.sort(np.quantile(doses_gy, 1 - np.append(SHARES[apart], hottest)))
+    return np.maximum(doses_gy + np.interp(doses_gy, have_gy, wanted_gy - have_gy), 0)

@@ -19,8 +19,10 @@ class Technique(PlanCheck):
     kind = "outlier"
     for_committee = False  # its report is of doses
 
-    def test(self, evidence: Scored) -> list[Breach]:
-        return [Breach(past.text, past.severity, metric=past.metric) for past in _past_limits(evidence)]
+    def test(self, evidence: Scored) -> Iterator[Breach]:
+        for past in _past_limits(evidence):
+            value, median = (f"{number:.{0 if number >= 100 else 2}f}" for number in (past.value, past.median))
+            yield Breach(f"{past.metric} {value}, against a median of {median}", past.severity, metric=past.metric)
 
     def sentences(self, failure: Scored) -> Iterator[str]:
         yield f"more complex than its peers: {failure.breaches[self][0].text}"

@@ -6,9 +6,8 @@ from datetime import datetime
 
 import numpy as np
 
-from monitor.plans.control.chart_points import Point
 from monitor.plans.model.predictor import Predictor
-from monitor.plans.model.stream_model import PlanModel
+from monitor.plans.model.stream_model import PlanModel, Point
 from monitor.plans.profiles import LEAST_DIVISOR_GY
 from monitor.stats.control_charts import Cusum, cusum, widened_allowance
 

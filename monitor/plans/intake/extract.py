@@ -16,14 +16,7 @@ from monitor.plans.dvh import dvh_of_region, evaluate
 from monitor.plans.intake.files import Delivery, Structure, StructureSet
 from monitor.plans.intake.names import Matches, known_technique, match_names, site_of, unknown_words
 from monitor.plans.intake.organ_geometry import organ_geometry
-from monitor.plans.intake.prescription import (
-    FROM_DOSE,
-    Prescription,
-    TargetVolume,
-    find_prescription,
-    is_partial_course,
-    target_names,
-)
+from monitor.plans.intake.prescription import TargetVolume, find_prescription, is_partial_course, target_names
 from monitor.plans.records import BODY, WHOLLY_COVERED, Dvh, PlanRecord, Target, Voxels
 from monitor.rulepacks import RulePacks
 
@@ -81,6 +74,13 @@ def extract(
     voxels = voxelise(regions, None if matches.body is None else Region.of(solids[matches.body]), dose)
     directions = delivery.directions()
     unknown = unknown_words(given.site, given.technique, packs)
+    notes = _structure_notes(structure_set, matches, packs) + _swapped_sides(organs)
+    for name, dvh in dvhs.items():
+        if dvh.covered < WHOLLY_COVERED:
+            notes.append(f"Only {dvh.covered:.0%} of {name} lies inside the dose grid.")
+    notes += prescription.notes
+    if partial:
+        notes.append("A boost or a part of a course: course total not checked.")
     return PlanRecord(
         site=site,
         technique=known_technique(given.technique, packs) or delivery.technique,
@@ -95,12 +95,7 @@ def extract(
         machine=delivery.machine,
         prescription_source=prescription.source,
         complexity=measure_complexity(delivery, prescription.dose_gy).values,
-        notes=(
-            *_structure_notes(structure_set, matches, packs),
-            *_swapped_sides(organs),
-            *_dose_notes(prescription, dvhs, partial),
-            *unknown,
-        ),
+        notes=(*notes, *unknown),
         unmatched=(*matches.unmatched, *unknown.values()),
     )
 
@@ -140,23 +135,6 @@ def _swapped_sides(organs: dict[str, Region]) -> list[str]:
     pairs = [(name, name.removesuffix("_L") + "_R") for name in organs if name.endswith("_L")]
     swapped = [(left, right) for left, right in pairs if x_mm[left] < x_mm.get(right, x_mm[left])]
     return [f"{left} lies to the patient's right of {right}. Check their names." for left, right in swapped]
-
-
-def _dose_notes(prescription: Prescription, dvhs: dict[str, Dvh], partial: bool) -> list[str]:
-    notes = [
-        f"Only {dvh.covered:.0%} of {name} lies inside the dose grid."
-        for name, dvh in dvhs.items()
-        if dvh.covered < WHOLLY_COVERED
-    ]
-    if prescription.source == FROM_DOSE:
-        notes.append("No prescription is stated, so it was estimated from the dose.")
-    if prescription.untreated:
-        notes.append("A target with no stated dose gets under half the prescription, and was left out as untreated.")
-    if any(level.estimated for level in prescription.levels[1:]):
-        notes.append("A lower target has no stated dose, so its level was estimated and its coverage not checked.")
-    if partial:
-        notes.append("A boost or a part of a course: course total not checked.")
-    return notes
 
 
 def voxelise(regions: Mapping[str, Region], body: Region | None, dose: Dose | None) -> Voxels:

@@ -43,7 +43,7 @@ class Prescription:
     source: str
     levels: tuple[Level, ...] = ()  # highest first
     below_names: bool = False  # the targets' names give a course total that this plan is only a part of
-    untreated: bool = False  # some target belongs to another plan on the same structure set
+    notes: tuple[str, ...] = ()  # fixed sentences, safe to mail
 
 
 def find_prescription(volumes: Sequence[TargetVolume], delivery: Delivery, row_gy: float | None) -> Prescription:
@@ -67,8 +67,12 @@ def find_prescription(volumes: Sequence[TargetVolume], delivery: Delivery, row_g
         for volume, gy in zip(volumes, named, strict=True)
     ]
     levels = _levels(volumes, known, dose_gy, source == FROM_DOSE)
-    untreated = sum(len(level.volumes) for level in levels) < len(volumes)
-    return Prescription(dose_gy, source, levels, not names_hold and dose_gy < PART_OF_NAMED * named_gy, untreated)
+    notes = ["No prescription is stated, so it was estimated from the dose."] if source == FROM_DOSE else []
+    if sum(len(level.volumes) for level in levels) < len(volumes):
+        notes.append("A target with no stated dose gets under half the prescription, and was left out as untreated.")
+    if any(level.estimated for level in levels[1:]):
+        notes.append("A lower target has no stated dose, so its level was estimated and its coverage not checked.")
+    return Prescription(dose_gy, source, levels, not names_hold and dose_gy < PART_OF_NAMED * named_gy, tuple(notes))
 
 
 def _name_fits(named_gy: float, delivered_gy: float, fractions: int | None) -> bool:

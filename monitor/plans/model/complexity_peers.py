@@ -42,17 +42,7 @@ class Unusual:
     value: float
     median: float
     limit: float
-
-    @property
-    def severity(self) -> float:
-        """1 at the limit."""
-        value, median, limit = np.log(np.array([self.value, self.median, self.limit]) + SCALES[self.metric].offset)
-        return float((value - median) / (limit - median))
-
-    @property
-    def text(self) -> str:
-        value, median = (f"{number:.{0 if number >= 100 else 2}f}" for number in (self.value, self.median))
-        return f"{self.metric} {value}, against a median of {median}"
+    severity: float  # 1 at the limit
 
 
 def fit_peers(records: Sequence[PlanRecord]) -> ComplexityPeers:
@@ -74,9 +64,10 @@ def fit_peers(records: Sequence[PlanRecord]) -> ComplexityPeers:
 
 def check_complexity(record: PlanRecord, peers: ComplexityPeers) -> tuple[Unusual, ...]:
     """The metrics past their limits, worst first. A simple plan is never flagged."""
-    past = [
-        Unusual(metric, record.complexity[metric], peers.medians[metric], limit)
-        for metric, limit in peers.limits.items()
-        if SCALES[metric].sign * (record.complexity.get(metric, limit) - limit) > 0
-    ]
+    past = []
+    for metric, limit in peers.limits.items():
+        value, median = record.complexity.get(metric, limit), peers.medians[metric]
+        if SCALES[metric].sign * (value - limit) > 0:
+            own, usual, most = np.log(np.array([value, median, limit]) + SCALES[metric].offset)
+            past.append(Unusual(metric, value, median, limit, float((own - usual) / (most - usual))))
     return tuple(sorted(past, key=lambda unusual: -unusual.severity))

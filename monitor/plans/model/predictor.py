@@ -13,16 +13,7 @@ from monitor.plans.model.network.voxel_features import Anatomy
 from monitor.plans.model.network.voxel_model import VoxelModel
 from monitor.plans.model.sampling import has_contours
 from monitor.plans.model.voxel_regression.regressors import METHODS, PublishedModel
-from monitor.plans.profiles import (
-    CURVE,
-    NEAR_MAX,
-    SHARES,
-    as_table,
-    near_max_share,
-    planned_profiles,
-    profile_of_dvh,
-    top_dose_gy,
-)
+from monitor.plans.profiles import as_table, planned_profiles, profile_of_dvh, stretched_to, top_dose_gy
 from monitor.plans.records import PlanCase, PlanRecord
 from monitor.plans.streams import stream_of
 
@@ -180,14 +171,5 @@ def achievable_dose_gy(predictor: Predictor, record: PlanRecord, fold: int | Non
     order = [*predictor.organs, *(target.name for target in reversed(record.targets))]
     for name in order * MATCHING_ROUNDS:
         if name in wanted_gy and np.isfinite(wanted_gy[name]).all():
-            dose_gy[masks[name]] = _stretched(dose_gy[masks[name]], wanted_gy[name], voxels.grid.voxel_cc)
+            dose_gy[masks[name]] = stretched_to(dose_gy[masks[name]], wanted_gy[name], voxels.grid.voxel_cc)
     return dose_gy
-
-
-def _stretched(doses_gy: np.ndarray, profile_gy: np.ndarray, voxel_cc: float) -> np.ndarray:
-    """The same voxels in the same order of dose, with the profile's percentiles and near maximum."""
-    hottest = near_max_share(len(doses_gy) * voxel_cc)
-    apart = abs(SHARES - hottest) > hottest / 2
-    wanted_gy = np.sort(np.append(profile_gy[CURVE][apart], profile_gy[NEAR_MAX]))
-    have_gy = np.sort(np.quantile(doses_gy, 1 - np.append(SHARES[apart], hottest)))
-    return np.maximum(doses_gy + np.interp(doses_gy, have_gy, wanted_gy - have_gy), 0)

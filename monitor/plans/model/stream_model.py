@@ -3,20 +3,34 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from itertools import compress
 
 import numpy as np
 
 from monitor.config.methods import Method, PlanSettings
 from monitor.errors import FitError
-from monitor.plans.control.chart_points import Point, point_of
 from monitor.plans.model.complexity_peers import ComplexityPeers, fit_peers
 from monitor.plans.model.lung_bound import LungBound, Room, fit_lung_bound
 from monitor.plans.model.predictor import DvhVerdict, Expectation, Predictor
 from monitor.plans.model.selection import ModelSelection
+from monitor.plans.profiles import MEAN
 from monitor.plans.records import PlanCase, PlanRecord
+from monitor.stats.control_charts import CLIP
 
 RECHOOSE_SHARE = 0.25  # of the training plans, unseen by the last choice of model
+
+
+@dataclass(frozen=True)
+class Point:
+    """A plan on its stream's control chart."""
+
+    case: int
+    at: datetime
+    z: float  # the average over the plan's organ means
+    excess_gy: dict[str, float]
+    expected_gy: dict[str, float]
+    live: bool = False  # it came after the reference, as news, and so moves the sums
 
 
 @dataclass(frozen=True)
@@ -66,6 +80,20 @@ class PlanModel:
         if content in held.digests:
             return held.digests.index(content)
         return held.cases.index(plan.case) if plan.case in held.cases else None
+
+
+def point_of(plan: PlanCase, expectation: Expectation) -> Point | None:
+    """None for unusual anatomy, whose residuals say nothing about practice."""
+    organs = {name: organ for name, organ in expectation.organs.items() if np.isfinite(organ.z[MEAN])}
+    if expectation.unusual or not organs:
+        return None
+    return Point(
+        int(plan.case),
+        plan.finished_at,
+        float(np.mean([organ.z[MEAN].clip(-2 * CLIP, 2 * CLIP) for organ in organs.values()])),
+        {name: round(float(organ.planned_gy[MEAN] - organ.gy[MEAN]), 2) for name, organ in organs.items()},
+        {name: round(float(organ.gy[MEAN]), 2) for name, organ in organs.items()},
+    )
 
 
 def digest(record: PlanRecord) -> str:

@@ -1,18 +1,11 @@
 """The pelvic paper's DVH model for one stream, cleaned of outliers, with limits from out-of-fold results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from monitor.plans.model.dvh_pca.organ import (
-    OrganModel,
-    OrganTable,
-    curve_as_dvh,
-    fit_organ,
-    organ_table,
-    training_tables,
-)
+from monitor.plans.model.dvh_pca.organ import DOSE_STEP, OrganModel, OrganTable, fit_organ, organ_table, training_tables
 from monitor.plans.records import Dvh, PlanRecord
 from monitor.stats.limits import tail_limit
 
@@ -79,9 +72,8 @@ class DvhModel:
         """Every modelled organ that the plan has. It needs neither voxels nor a dose."""
         scores = {}
         for organ, cleaning in self.organs.items():
-            table = organ_table([record], organ)
-            if len(table):
-                scores[organ] = self._score(cleaning.model, table, [record], organ)[0]
+            if table := organ_table([record], organ):
+                scores[organ] = next(self._scores(organ, cleaning.model, table, [record]))
         return _as_one_plan(scores)
 
     def clean(self, organ: str, table: OrganTable) -> Cleaning:
@@ -105,20 +97,19 @@ class DvhModel:
         cut = self.leverage_limits.get(organ)
         return self.limits.hat_ratio * model.mean_leverage if cut is None else cut / (1 - cut)
 
-    def _score(
-        self, model: OrganModel, table: OrganTable, records: Sequence[PlanRecord], organ: str
-    ) -> list[OrganScore]:
+    def _scores(
+        self, organ: str, model: OrganModel, table: OrganTable, records: Sequence[PlanRecord]
+    ) -> Iterator[OrganScore]:
         x = model.features.of(table)
         curves = model.curves(x)
         hats, studentized = model.diagnose(x, table.curves)
         sum_sds = self.limits.spread * model.sum_sds(x)
-        scores = []
         for row, place in enumerate(table.plans):
             record = records[place]
-            expected = curve_as_dvh(curves[row], float(table.prescription_gy[row]), record.organs[organ].volume_cc)
+            expected = _as_dvh(curves[row], float(table.prescription_gy[row]), record.organs[organ].volume_cc)
             residual = float(studentized[row])
             mean_gy = np.nan if np.isnan(residual) else record.dvhs[organ].mean_gy
-            score = OrganScore(
+            yield OrganScore(
                 expected=expected,
                 mean_gy=mean_gy,
                 mean_sd_gy=float(sum_sds[row] * expected.bin_gy),
@@ -128,8 +119,6 @@ class DvhModel:
                 poorly_spared=residual > self.limits.studentized and mean_gy - expected.mean_gy >= MIN_EXCESS_GY,
                 out_of_range=model.out_of_range(x[row]),
             )
-            scores.append(score)
-        return scores
 
 
 def fit_dvh_model(records: Sequence[PlanRecord], leverage_limits: Mapping[str, float] | None = None) -> DvhModel:
@@ -146,7 +135,7 @@ def fit_dvh_model(records: Sequence[PlanRecord], leverage_limits: Mapping[str, f
     limits = _calibrate([(model, held) for _, model, held in folds], len(records))
     fitted = replace(first, organs={organ: first.clean(organ, tables[organ]) for organ in tables}, limits=limits)
     for organ, model, held in folds:
-        for place, score in zip(held.plans, fitted._score(model, held, records, organ), strict=True):
+        for place, score in zip(held.plans, fitted._scores(organ, model, held, records), strict=True):
             held_out[place][organ] = score
     return replace(fitted, held_out=tuple(map(_as_one_plan, held_out)))
 
@@ -159,6 +148,14 @@ def fitting_streams(record: PlanRecord, models: Mapping[str, DvhModel]) -> list[
         if 2 * len(scores) > len(record.organs) and not any(score.unusual for score in scores):
             worst_hat[stream] = max(score.hat / score.hat_limit for score in scores)
     return sorted(worst_hat, key=worst_hat.__getitem__)
+
+
+def _as_dvh(curve: np.ndarray, prescription_gy: float, volume_cc: float) -> Dvh:
+    """The nearest valid DVH to a curve, which a regression may have left rising or outside 0 to 1."""
+    curve = np.sort(curve.clip(0, 1))[::-1]
+    fraction = np.concatenate([[1], (curve[:-1] + curve[1:]) / 2, [0]])
+    bin_gy = DOSE_STEP * prescription_gy
+    return Dvh(volume_cc, 1.0, float(curve.sum() * bin_gy), bin_gy, fraction.astype(np.float32))
 
 
 def _as_one_plan(scores: Scores) -> Scores:

@@ -21,21 +21,13 @@ DTH_COMPONENTS = 3
 MIN_PLANS = 10  # with an organ, before it is modelled
 
 _TARGETS = ("the targets", "the highest-dose target")
-_MEASURES = (
-    ("overlap with {}", "%"),
-    ("share outside the field of {}", "%"),
-    ("wrap angle around {}", "°"),
-    ("volume of {}", " cc"),
-)
-_SHAPES = (
-    *(f"distance to {{}}, component {number + 1}" for number in range(DTH_COMPONENTS)),
-    "distance to {}, squared",
-)
+_UNITS = {"overlap with": "%", "share outside the field of": "%", "wrap angle around": "°", "volume of": " cc"}
+_SHAPES = (*(f"component {number + 1}" for number in range(DTH_COMPONENTS)), "squared")
 # The name and unit of each column of `Features.of`.
 FEATURES = (
     ("organ volume", " cc"),
-    *((name.format(target), unit) for target in _TARGETS for name, unit in _MEASURES),
-    *((name.format(target), "") for target in _TARGETS for name in _SHAPES),
+    *((f"{measure} {target}", unit) for target in _TARGETS for measure, unit in _UNITS.items()),
+    *((f"distance to {target}, {shape}", "") for target in _TARGETS for shape in _SHAPES),
 )
 _VOLUMES = [column for column, (_, unit) in enumerate(FEATURES) if unit == " cc"]
 DVH_COMPONENTS = 4
@@ -97,13 +89,6 @@ class Features:
         return x
 
 
-def in_units(x: np.ndarray) -> np.ndarray:
-    """Features as a person reads them, with volumes back in cc."""
-    readable = x.copy()
-    readable[..., _VOLUMES] = np.expm1(x[..., _VOLUMES])
-    return readable
-
-
 def known_mean(values: np.ndarray, axis: int | tuple[int, ...] = 0) -> np.ndarray:
     """Zero where no value is known."""
     return np.nansum(values, axis) / np.maximum(np.isfinite(values).sum(axis), 1)
@@ -140,14 +125,6 @@ def training_tables(records: Sequence[PlanRecord]) -> dict[str, OrganTable]:
         if known.sum() >= MIN_PLANS:
             tables[organ] = table[known]
     return tables
-
-
-def curve_as_dvh(curve: np.ndarray, prescription_gy: float, volume_cc: float) -> Dvh:
-    """The nearest valid DVH to a curve, which a regression may have left rising or outside 0 to 1."""
-    curve = np.sort(curve.clip(0, 1))[::-1]
-    fraction = np.concatenate([[1], (curve[:-1] + curve[1:]) / 2, [0]])
-    bin_gy = DOSE_STEP * prescription_gy
-    return Dvh(volume_cc, 1.0, float(curve.sum() * bin_gy), bin_gy, fraction.astype(np.float32))
 
 
 def _measures(geometry: OrganGeometry) -> list[float | None]:
@@ -214,7 +191,9 @@ class OrganModel:
 
     def out_of_range(self, row: np.ndarray) -> tuple[str, ...]:
         """The features beyond any training plan's, in words: those that the model uses first, then the furthest out."""
-        row, least, greatest = in_units(np.array([row, *self.feature_ranges]))
+        readable = np.array([row, *self.feature_ranges])
+        readable[:, _VOLUMES] = np.expm1(readable[:, _VOLUMES])  # back in cc
+        row, least, greatest = readable
         beyond = np.maximum(least - row, row - greatest) / np.maximum(greatest - least, 1e-6)
         used = set(self.first.columns)
         phrases: dict[str, str] = {}
