@@ -9,17 +9,7 @@ from statistics import mode
 import numpy as np
 from scipy import ndimage
 
-from monitor.anatomy.records import (
-    Field,
-    Fraction,
-    Organs,
-    centres_mm,
-    enclosing_grid,
-    grid_axes,
-    invert,
-    jacobians,
-    sample,
-)
+from monitor.anatomy.records import Field, Fraction, Organs, centres_mm, grid_axes, invert, jacobians, sample
 from monitor.errors import Rejected
 from monitor.geometry.grid import Grid
 
@@ -81,7 +71,7 @@ def assemble(fractions: Sequence[Fraction]) -> tuple[Course | None, Intake]:
     if organs and (problem := _unusable(organs, fields.values())):
         intake.notes.append(f"{problem}, so the whole field is watched. Give the plan's own structure set.")
         organs = None
-    grid = organs.grid if organs else mode(map(enclosing_grid, fields.values()))
+    grid = organs.grid if organs else mode(map(_enclosing_grid, fields.values()))
     region = _union(organs) if organs else np.ones(grid.shape, bool)
     points = centres_mm(grid_axes(grid), grid.shape)
     sampled = {case: sample(field, points) for case, field in fields.items()}
@@ -131,6 +121,14 @@ def _from_planning(fields: dict[int, Field], intake: Intake) -> dict[int, Field]
         else:
             intake.rejected[case] = "It is registered to another planning image than the course's other fields."
     return oriented
+
+
+def _enclosing_grid(field: Field) -> Grid:
+    """The field's own lattice when it lies along the patient's axes, in whatever order and sense."""
+    corners = centres_mm(field.axes @ np.diag([*(np.array(field.shape) - 1), 1]), (2, 2, 2)).reshape(-1, 3)
+    spacing = field.spacing_mm[np.abs(field.axes[:3, :3] / field.spacing_mm).argmax(axis=1)]
+    shape = np.rint(np.ptp(corners, axis=0) / spacing) + 1
+    return Grid.of(corners.min(axis=0).round(3), spacing.round(5), shape)
 
 
 def _union(organs: Organs) -> np.ndarray:

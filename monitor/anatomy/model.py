@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 import numpy as np
 from scipy import ndimage, special
@@ -15,20 +14,11 @@ BLOCK_VALUES = 1 << 20  # 8 MB at a time
 SURFACE_OUTSIDE = 0.05  # the share of a target's surface beyond which it has left its margin
 
 
-class FieldStack(Protocol):
-    """One flattened field a row: an array, or anything on disk that hands out blocks of columns."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    def __getitem__(self, index: tuple[slice, slice], /) -> np.ndarray: ...
-
-
 @dataclass(frozen=True)
 class DeformationModel:
     """The mean and the modes are sums of the training fields, made a block at a time and never held whole."""
 
-    fields: FieldStack
+    fields: np.ndarray  # one flattened field a row; read only in blocks of columns, so it may stay on disk
     weights: np.ndarray  # mode i is weights[i] @ (fields − mean), of unit length
     coefficients: np.ndarray  # (training fields, modes)
     variances: np.ndarray
@@ -55,14 +45,14 @@ class DeformationModel:
         return centres + self.bandwidths * random.normal(size=(count, modes))
 
 
-def _column_blocks(fields: FieldStack, height: int = 0) -> Iterator[tuple[slice, np.ndarray]]:
+def _column_blocks(fields: np.ndarray, height: int = 0) -> Iterator[tuple[slice, np.ndarray]]:
     step = BLOCK_VALUES // max(fields.shape[0], height)
     for start in range(0, fields.shape[1], step):
         columns = slice(start, start + step)
         yield columns, fields[:, columns]
 
 
-def field_gram(fields: FieldStack) -> np.ndarray:
+def field_gram(fields: np.ndarray) -> np.ndarray:
     """The inner products of the centred fields."""
     gram = np.zeros((fields.shape[0],) * 2)
     for _, block in _column_blocks(fields):
@@ -71,7 +61,7 @@ def field_gram(fields: FieldStack) -> np.ndarray:
     return gram
 
 
-def fit_model(fields: FieldStack, modes: int | None = None) -> DeformationModel:
+def fit_model(fields: np.ndarray, modes: int | None = None) -> DeformationModel:
     gram = field_gram(fields)
     variances, weights = gram_modes(gram, modes)
     return DeformationModel(fields, weights, gram @ weights.T, variances)

@@ -53,14 +53,6 @@ def length(vectors: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("...i,...i->...", vectors, vectors))
 
 
-def enclosing_grid(field: Field) -> Grid:
-    """The field's own lattice when it lies along the patient's axes, in whatever order and sense."""
-    corners = centres_mm(field.axes @ np.diag([*(np.array(field.shape) - 1), 1]), (2, 2, 2)).reshape(-1, 3)
-    spacing = field.spacing_mm[np.abs(field.axes[:3, :3] / field.spacing_mm).argmax(axis=1)]
-    shape = np.rint(np.ptp(corners, axis=0) / spacing) + 1
-    return Grid.of(corners.min(axis=0).round(3), spacing.round(5), shape)
-
-
 def coarsen(field: Field, spacing_mm: float) -> Field:
     """Average blocks of voxels, up to `spacing_mm` wide. A block is undefined when half its voxels are."""
     shape = np.array(field.shape)
