@@ -33,15 +33,6 @@ class Score:
     p: float
 
 
-@dataclass(frozen=True)
-class Novelty:
-    """One fraction against the model of those before it."""
-
-    t2: Score  # the amount of known motion
-    unexplained: Score  # the sum of squares that the modes cannot make
-    known: np.ndarray  # the part that they can make, as weights on the earlier fields
-
-
 def project(gram: np.ndarray, training: np.ndarray, held_out: int) -> Projection:
     within = gram[np.ix_(training, training)]
     means = within.mean(axis=0)
@@ -69,17 +60,18 @@ def reconstruction_errors(gram: np.ndarray, variances: np.ndarray, voxels: int) 
     return np.sqrt(trained / voxels).tolist(), np.sqrt(held_out / voxels).tolist()
 
 
-def score_novelty(gram: np.ndarray, index: int) -> Novelty:
-    """Score a fraction on the ones before it, with limits from leaving each of those out in turn."""
+def score_novelty(gram: np.ndarray, index: int) -> tuple[Score, Score, np.ndarray]:
+    """A fraction's T² and unexplained sum of squares, and the motion that the modes can make, as weights on the fields.
+
+    The model is of the fractions before it, with limits from leaving each of those out in turn.
+    """
     new = project(gram, np.arange(index), index)
     needed = int(np.searchsorted(np.cumsum(new.variances), EXPLAINED * new.variances.sum())) + 1
     modes = min(needed, (index - 1) // 2)
     earlier = leave_one_out(gram, index)
-    return Novelty(
-        _against(new.t2(modes), [each.t2(modes) for each in earlier], max_dof=modes),
-        _against(new.unexplained(modes), [each.unexplained(modes) for each in earlier], max_dof=index),
-        new.coefficients[:modes] @ new.weights[:modes],
-    )
+    t2 = _against(new.t2(modes), [each.t2(modes) for each in earlier], max_dof=modes)
+    unexplained = _against(new.unexplained(modes), [each.unexplained(modes) for each in earlier], max_dof=index)
+    return t2, unexplained, new.coefficients[:modes] @ new.weights[:modes]
 
 
 def _against(value: float, squares: list[float], max_dof: int) -> Score:

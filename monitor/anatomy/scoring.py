@@ -8,7 +8,7 @@ from scipy import special
 from monitor.anatomy.change import ChangeSearch, Movement, Signal, find_shift
 from monitor.anatomy.course import Course
 from monitor.anatomy.model import field_gram
-from monitor.anatomy.novelty import Novelty, score_novelty
+from monitor.anatomy.novelty import score_novelty
 from monitor.anatomy.records import length
 from monitor.config.methods import AnatomySettings
 from monitor.stats.control_charts import RunningCusum
@@ -51,7 +51,7 @@ def score_course(course: Course, settings: AnatomySettings) -> list[FractionScor
         z = 0.0
         if index >= settings.first_fractions:
             departure = day - course.vectors_mm[:index].mean(axis=0)
-            z = _add_novelty(score, course, score_novelty(gram, index), departure, settings)
+            z = _add_novelty(score, course, gram, index, departure, settings.change_mm)
             score.add(search.find(index + 1, settings.change_mm))
         if index >= 2:
             score.add(find_shift(course, index + 1, settings))
@@ -68,15 +68,16 @@ def _displacement_mm(course: Course, vectors_mm: np.ndarray) -> float:
 
 
 def _add_novelty(
-    score: FractionScore, course: Course, novelty: Novelty, departure: np.ndarray, settings: AnatomySettings
+    score: FractionScore, course: Course, gram: np.ndarray, index: int, departure: np.ndarray, change_mm: float
 ) -> float:
     """Returns one z for the CUSUM. A test counts only when its part of the motion is large enough."""
-    score.t2, score.t2_limit = novelty.t2.value, novelty.t2.limit
-    score.error_mm = (novelty.unexplained.value / len(departure)) ** 0.5
-    score.error_limit_mm = (novelty.unexplained.limit / len(departure)) ** 0.5
-    known = np.tensordot(novelty.known.astype(np.float32), course.vectors_mm[: len(novelty.known)], 1)
-    parts = {"studentized": (novelty.t2, known), "residual": (novelty.unexplained, departure - known)}
-    large = {flag: test for flag, (test, part) in parts.items() if course.peak_mm(length(part)) >= settings.change_mm}
+    t2, unexplained, weights = score_novelty(gram, index)
+    score.t2, score.t2_limit = t2.value, t2.limit
+    score.error_mm = (unexplained.value / len(departure)) ** 0.5
+    score.error_limit_mm = (unexplained.limit / len(departure)) ** 0.5
+    known = np.tensordot(weights.astype(np.float32), course.vectors_mm[:index], 1)
+    parts = {"studentized": (t2, known), "residual": (unexplained, departure - known)}
+    large = {flag: test for flag, (test, part) in parts.items() if course.peak_mm(length(part)) >= change_mm}
     score.flags += [flag for flag, test in large.items() if test.value > test.limit]
     p = min((test.p for test in large.values()), default=1.0)
     return max(0.0, float(special.ndtri((1 - p) ** len(parts))))

@@ -117,7 +117,8 @@ def _volume_cc(mask: np.ndarray, grid: Grid) -> float:
 
 def _points_mm(mask: np.ndarray, grid: Grid) -> np.ndarray:
     """One (z, y, x) row for each voxel of the mask, in the order of `array[mask]`."""
-    return np.argwhere(mask) * grid.spacing_mm + grid.origin_mm
+    indices = np.unravel_index(np.flatnonzero(mask), mask.shape)  # several times quicker than argwhere
+    return np.column_stack(indices) * grid.spacing_mm + grid.origin_mm
 
 
 def _in_field(points_mm: np.ndarray, target: np.ndarray, grid: Grid, directions: Sequence[Direction]) -> np.ndarray:

@@ -44,6 +44,12 @@ class HeldOut:
     verdicts: tuple[dict[str, DvhVerdict], ...]
     points: tuple[Point, ...]
 
+    def place_of(self, plan: PlanCase) -> int | None:
+        content = digest(plan.record)
+        if content in self.digests:
+            return self.digests.index(content)
+        return self.cases.index(plan.case) if plan.case in self.cases else None
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -66,20 +72,15 @@ class PlanModel:
 
     def expect(self, plan: PlanCase) -> Expectation:
         """Never by a fit that has seen this plan's dose. A corrected plan goes to the networks that left it out."""
-        held, place = self.held_out, self._place(plan)
+        held = self.held_out
+        place = held.place_of(plan)
         fold = None if place is None else int(held.folds[place])
         if place is None or held.digests[place] != digest(plan.record):
             return self.predictor.expect(plan.record, fold)
         return self.predictor.compare(plan.record, held.expected[place], held.verdicts[place], fold)
 
     def lung_room(self, plan: PlanCase) -> tuple[Room, ...]:
-        return self.lung_bound.without(self._place(plan)).room(plan.record) if self.lung_bound else ()
-
-    def _place(self, plan: PlanCase) -> int | None:
-        held, content = self.held_out, digest(plan.record)
-        if content in held.digests:
-            return held.digests.index(content)
-        return held.cases.index(plan.case) if plan.case in held.cases else None
+        return self.lung_bound.without(self.held_out.place_of(plan)).room(plan.record) if self.lung_bound else ()
 
 
 def point_of(plan: PlanCase, expectation: Expectation) -> Point | None:

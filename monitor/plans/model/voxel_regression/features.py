@@ -41,7 +41,9 @@ class VoxelFeatures:
         masks = target_masks(record.voxels, record.targets) if record.voxels else None
         if record.voxels is None or masks is None:
             raise Rejected("A voxel model needs the plan's contours, with a target among them.")
-        self._record, self._voxels, self.grid = record, record.voxels, record.voxels.grid
+        self._record = record
+        self._voxels = record.voxels
+        self.grid = record.voxels.grid
         self._union, self._highest = masks
         self._target_ccs = [mask.sum() * self.grid.voxel_cc for mask in masks]
         self._levels_gy = target_levels(record.voxels, record.targets)
