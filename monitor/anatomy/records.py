@@ -53,14 +53,6 @@ def length(vectors: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("...i,...i->...", vectors, vectors))
 
 
-def enclosing_grid(field: Field) -> Grid:
-    """The field's own lattice when it lies along the patient's axes, in whatever order and sense."""
-    corners = centres_mm(field.axes @ np.diag([*(np.array(field.shape) - 1), 1]), (2, 2, 2)).reshape(-1, 3)
-    spacing = field.spacing_mm[np.abs(field.axes[:3, :3] / field.spacing_mm).argmax(axis=1)]
-    shape = np.rint(np.ptp(corners, axis=0) / spacing) + 1
-    return Grid.of(corners.min(axis=0).round(3), spacing.round(5), shape)
-
-
 def coarsen(field: Field, spacing_mm: float) -> Field:
     """Average blocks of voxels, up to `spacing_mm` wide. A block is undefined when half its voxels are."""
     shape = np.array(field.shape)
@@ -169,7 +161,7 @@ def make_record(field: Field, organs: Organs | None, number: int | None) -> Frac
 
 def _crop(field: Field, grid: Grid) -> Field:
     """The part of a field around a grid, or all of it if they do not meet."""
-    ends = [grid.centres_mm(axis)[[0, -1]] for axis in range(3)]
+    ends = [centres[[0, -1]] for centres in grid.axes_mm]
     corners = np.stack(np.meshgrid(*ends, [1.0]), axis=-1).reshape(-1, 4) @ np.linalg.inv(field.axes)[:3].T
     low = np.clip(np.floor(corners.min(axis=0)) - 1, 0, field.shape).astype(int)
     high = np.clip(np.ceil(corners.max(axis=0)) + 2, 0, field.shape).astype(int)

@@ -3,20 +3,34 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from itertools import compress
 
 import numpy as np
 
 from monitor.config.methods import Method, PlanSettings
 from monitor.errors import FitError
-from monitor.plans.control.chart_points import Point, point_of
 from monitor.plans.model.complexity_peers import ComplexityPeers, fit_peers
 from monitor.plans.model.lung_bound import LungBound, Room, fit_lung_bound
 from monitor.plans.model.predictor import DvhVerdict, Expectation, Predictor
 from monitor.plans.model.selection import ModelSelection
+from monitor.plans.profiles import MEAN
 from monitor.plans.records import PlanCase, PlanRecord
+from monitor.stats.control_charts import CLIP
 
 RECHOOSE_SHARE = 0.25  # of the training plans, unseen by the last choice of model
+
+
+@dataclass(frozen=True)
+class Point:
+    """A plan on its stream's control chart."""
+
+    case: int
+    at: datetime
+    z: float  # the average over the plan's organ means
+    excess_gy: dict[str, float]
+    expected_gy: dict[str, float]
+    live: bool = False  # it came after the reference, as news, and so moves the sums
 
 
 @dataclass(frozen=True)
@@ -29,6 +43,12 @@ class HeldOut:
     expected: np.ndarray
     verdicts: tuple[dict[str, DvhVerdict], ...]
     points: tuple[Point, ...]
+
+    def place_of(self, plan: PlanCase) -> int | None:
+        content = digest(plan.record)
+        if content in self.digests:
+            return self.digests.index(content)
+        return self.cases.index(plan.case) if plan.case in self.cases else None
 
 
 @dataclass(frozen=True)
@@ -52,20 +72,29 @@ class PlanModel:
 
     def expect(self, plan: PlanCase) -> Expectation:
         """Never by a fit that has seen this plan's dose. A corrected plan goes to the networks that left it out."""
-        held, place = self.held_out, self._place(plan)
+        held = self.held_out
+        place = held.place_of(plan)
         fold = None if place is None else int(held.folds[place])
         if place is None or held.digests[place] != digest(plan.record):
             return self.predictor.expect(plan.record, fold)
         return self.predictor.compare(plan.record, held.expected[place], held.verdicts[place], fold)
 
     def lung_room(self, plan: PlanCase) -> tuple[Room, ...]:
-        return self.lung_bound.without(self._place(plan)).room(plan.record) if self.lung_bound else ()
+        return self.lung_bound.without(self.held_out.place_of(plan)).room(plan.record) if self.lung_bound else ()
 
-    def _place(self, plan: PlanCase) -> int | None:
-        held, content = self.held_out, digest(plan.record)
-        if content in held.digests:
-            return held.digests.index(content)
-        return held.cases.index(plan.case) if plan.case in held.cases else None
+
+def point_of(plan: PlanCase, expectation: Expectation) -> Point | None:
+    """None for unusual anatomy, whose residuals say nothing about practice."""
+    organs = {name: organ for name, organ in expectation.organs.items() if np.isfinite(organ.z[MEAN])}
+    if expectation.unusual or not organs:
+        return None
+    return Point(
+        int(plan.case),
+        plan.finished_at,
+        float(np.mean([organ.z[MEAN].clip(-2 * CLIP, 2 * CLIP) for organ in organs.values()])),
+        {name: round(float(organ.planned_gy[MEAN] - organ.gy[MEAN]), 2) for name, organ in organs.items()},
+        {name: round(float(organ.gy[MEAN]), 2) for name, organ in organs.items()},
+    )
 
 
 def digest(record: PlanRecord) -> str:
