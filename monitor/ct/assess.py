@@ -80,8 +80,7 @@ def assess(
     scans = window.take(rows)
     in_model = window.mask("trainable") & (learnt | ~new)
     evidence = gather(scans, sizes.take(rows), model, in_model[rows], settings, packs)
-    run = adjustments.Run(rows, points, charts, drifts)
-    scored, in_drift = adjustments.adjust_for_history(score(evidence), run, packs)
+    scored, in_drift = adjustments.adjust_for_history(score(evidence), rows, points, charts, drifts, packs)
 
     dose_charts = DoseCharts(scored, window, rows, points.curves.slopes)
     raising = (scored.urgent & new[rows]) | (scored.outlying & ~in_drift & news[rows])
@@ -90,6 +89,7 @@ def assess(
     withdrawn = adjustments.cleared_by_correction(scored)
     for drift in drifts:
         withdrawn += adjustments.superseded_by_drift(drift, evidence.least_excess)
+    uncovered = new[rows] & ~evidence.dose.judged & ~evidence.limits.covered
     assessment = Assessment(
         scores=score_table(scored, model)[new[rows]].reset_index(drop=True),
         findings=(*drift_findings, *standing, *outliers, *limits),
@@ -100,7 +100,7 @@ def assess(
             *sorted(moved.recovered(window.seconds[news]) - {drift.cause for drift in charts.drifts}),
             *sorted(set(map(exam_cause, withdrawn)) - {finding.cause for finding in outliers}),
         ),
-        counts={"CT events with no model and no limit, apart from the alert value": daily.uncovered(evidence)},
+        counts={"CT events with no model and no limit, apart from the alert value": int(uncovered.sum())},
     )
     return assessment, charts
 

@@ -9,38 +9,16 @@ import pandas as pd
 
 IDENTIFIERS = ("event_id", "exam_id", "accession", "patient_id", "patient_name")
 TEXT = ("scanner", "manufacturer", "protocol", "range_name", "region", "modulation", "acquisition_type", "sex")
-NUMBERS = (
-    "phantom_cm",
-    "age_years",
-    "weight_kg",
-    "height_cm",
-    "diameter_cm",
-    "kvp",
-    "tube_current_ma",
-    "reference_mas",
-    "rotation_time_s",
-    "pitch",
-    "collimation_mm",
-    "scan_length_mm",
-    "ctdivol_mgy",
-    "dlp_mgycm",
-)
+_PATIENT = ("age_years", "weight_kg", "height_cm", "diameter_cm")
+_TECHNIQUE = ("kvp", "tube_current_ma", "reference_mas", "rotation_time_s", "pitch", "collimation_mm", "scan_length_mm")
+DOSES = ("ctdivol_mgy", "dlp_mgycm")
+NUMBERS = ("phantom_cm", *_PATIENT, *_TECHNIQUE, *DOSES)
 FIELDS = (*IDENTIFIERS, "acquired_at", *TEXT, *NUMBERS)
 STREAM = ("scanner", "protocol", "acquisition_type", "phantom_cm")
 
-# The float columns of the scores. The DLP band is filled where DLP is the dose that was modelled.
-SCORE_NUMBERS = (
-    "expected_mgy",
-    "low_mgy",
-    "high_mgy",
-    "z",
-    "leverage",
-    "ssde_mgy",
-    "expected_dlp_mgycm",
-    "low_dlp_mgycm",
-    "high_dlp_mgycm",
-)
-
+_CTDIVOL_BAND = ("expected_mgy", "low_mgy", "high_mgy")
+_DLP_BAND = ("expected_dlp_mgycm", "low_dlp_mgycm", "high_dlp_mgycm")  # its ends only where DLP is the modelled dose
+SCORE_NUMBERS = (*_CTDIVOL_BAND, "z", "leverage", "ssde_mgy", *_DLP_BAND)
 
 MAX_CTDIVOL_MGY = 100_000.0  # far above any real overdose, which must be reported and never rejected
 MAX_DLP_MGYCM = 1_000_000.0
@@ -60,15 +38,10 @@ _PLACEHOLDER = r"^(?:0*|-+|none|null|n/?a|unknown|anon\D*)$"
 def screen(events: pd.DataFrame) -> pd.DataFrame:
     """Give a status and a reason to each event that no model or limit should see."""
     ctdivol, dlp = events["ctdivol_mgy"], events["dlp_mgycm"]
-    localiser = (events["acquisition_type"] == "localiser") | (
-        (events["acquisition_type"] == "")
-        & (_matches(events["range_name"], _LOCALISER) | _matches(events["protocol"], _LOCALISER_ALONE))
-    )
-    test_patient = (
-        _is_test_patient(events["patient_name"])
-        | _is_test_patient(events["patient_id"])
-        | _matches(events["protocol"], _QA_PROTOCOL)
-    )
+    named_localiser = _matches(events["range_name"], _LOCALISER) | _matches(events["protocol"], _LOCALISER_ALONE)
+    localiser = (events["acquisition_type"] == "localiser") | ((events["acquisition_type"] == "") & named_localiser)
+    test_patient = _is_test_patient(events["patient_name"]) | _is_test_patient(events["patient_id"])
+    test_patient |= _matches(events["protocol"], _QA_PROTOCOL)
     checks = (
         (events["acquired_at"].isna(), "rejected", "no time"),
         (localiser, "excluded", "localiser"),
@@ -90,7 +63,8 @@ def exam_keys(events: pd.DataFrame) -> pd.Series:
 
     Accession numbers can be blank, shared or reused, so they hold only for one patient, scanner and day.
     """
-    exam, accession, patient = (_without_placeholders(events[name]) for name in ("exam_id", "accession", "patient_id"))
+    ids = (events[name] for name in ("exam_id", "accession", "patient_id"))
+    exam, accession, patient = (texts.astype(str).mask(_matches(texts, _PLACEHOLDER), "") for texts in ids)
     day = events["acquired_at"].dt.tz_localize(None).to_numpy().astype("datetime64[D]").astype(np.int64)
     visit = events["scanner"].astype(str) + "|" + pd.Series(day, events.index).astype(str)
     alone = "event|" + events["key" if "key" in events else "event_id"].astype(str)
@@ -107,7 +81,3 @@ def _matches(texts: pd.Series, pattern: str) -> pd.Series:
 def _is_test_patient(texts: pd.Series) -> pd.Series:
     words = texts.astype(str).str.replace(r"[\s^_,.\-]+", " ", regex=True)
     return _matches(words, f"{_TEST_PATIENT}|{_PLAIN_TEST_PATIENT}")
-
-
-def _without_placeholders(texts: pd.Series) -> pd.Series:
-    return texts.astype(str).mask(_matches(texts, _PLACEHOLDER), "")

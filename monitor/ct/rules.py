@@ -107,11 +107,6 @@ class SiteRules(Settings):
     replacement: tuple[Replacement, ...] = ()
     retirement: tuple[Retirement, ...] = ()
 
-    @property
-    def changes(self) -> list[Rename | Replacement]:
-        changes: list[Rename | Replacement] = [*self.rename, *self.replacement]
-        return sorted(changes, key=lambda rule: rule.date)
-
     def is_retired(self, scanner: str, protocol: str, day: datetime.date) -> bool:
         return any(
             plain(rule.scanner) == plain(scanner) and plain(rule.protocol) in ("", plain(protocol)) and rule.date <= day

@@ -19,6 +19,7 @@ from monitor.stats.groups import Members, group_mean, group_median, group_mode
 UNITS = {"CTDIvol": "mGy", "DLP": "mGy·cm"}
 DAY_S = 86_400
 EPOCH = date(1970, 1, 1)
+LONG_AGO_S = -(2**40)
 AGE_BANDS = ("under 1 year", "1 to 4 years", "5 to 9 years", "10 to 14 years", "15 to 17 years", "adult")
 _BAND_STARTS = (1, 5, 10, 15, 18)
 _UNMODULATED = {"none", "off", "no", "fixed", "false", "0", "manual"}
@@ -60,7 +61,7 @@ class Scans:
         return self.events[name].to_numpy(bool)
 
     def of_stream(self, column: str) -> np.ndarray:
-        return self.streams[column].to_numpy()[self.stream]
+        return self._columns[column][self.stream]
 
     def in_streams(self, column: str, *values: object) -> np.ndarray:
         """For each event, whether its stream has one of these values."""
@@ -71,35 +72,15 @@ class Scans:
         return self._columns[column][self.stream[row]]
 
     @cached_property
-    def _columns(self) -> dict[str, list[str]]:
-        """Lists, since thousands of findings would each pay for a look-up in a frame."""
-        return {name: self.streams[name].tolist() for name in self.streams}
+    def _columns(self) -> dict[str, np.ndarray]:
+        """Arrays, since thousands of findings would each pay for a look-up in a frame."""
+        return {name: self.streams[name].to_numpy() for name in self.streams}
 
     def time(self, row: int) -> datetime:
         return self.events["acquired_at"].iloc[row].to_pydatetime(warn=False)
 
     def title(self, stream: int) -> str:
-        """Such as "CT2, Abdomen", with whatever else tells it from other streams of that name."""
-        names = self._names
-        acquisition, phantom_cm, band = (self._columns[name] for name in ("acquisition_type", "phantom_cm", "band"))
-        alike = self._by_name[names[stream]]
-        details = []
-        if acquisition[stream] and any(acquisition[other] != acquisition[stream] for other in alike):
-            details.append(acquisition[stream])
-        if phantom_cm[stream] and any(phantom_cm[other] != phantom_cm[stream] for other in alike):
-            details.append(f"{phantom_cm[stream]} cm phantom")
-        if band[stream] != "adult":
-            details.append(band[stream])
-        return f"{names[stream]} ({', '.join(details)})" if details else names[stream]
-
-    @cached_property
-    def _names(self) -> list[str]:
-        pairs = zip(self._columns["scanner"], self._columns["protocol"], strict=True)
-        return [f"{scanner or 'Unnamed scanner'}, {protocol or 'no protocol'}" for scanner, protocol in pairs]
-
-    @cached_property
-    def _by_name(self) -> dict[str, np.ndarray]:
-        return self.streams.groupby(np.array(self._names)).indices
+        return self._columns["title"][stream]
 
     @cached_property
     def last_day(self) -> int:
@@ -116,10 +97,6 @@ class Scans:
     def length_mm(self) -> np.ndarray:
         recorded = self.positive("scan_length_mm")
         return np.where(recorded > 0, recorded, 10 * self.positive("dlp_mgycm") / self.positive("ctdivol_mgy"))
-
-    @cached_property
-    def stored_exam(self) -> np.ndarray:
-        return self.events["exam"].to_numpy()
 
     @cached_property
     def exam(self) -> np.ndarray:
@@ -146,7 +123,9 @@ def sort_into_streams(events: pd.DataFrame, packs: RulePacks) -> Scans:
     protocol, protocols = text_codes(events["protocol"])
     named = (np.array(protocols) != "")[protocol]
     phantom = events["phantom_cm"].to_numpy(float)
-    declared = rules.site_rules(packs).changes
+    site = rules.site_rules(packs)
+    declared: list[rules.Rename | rules.Replacement] = [*site.rename, *site.replacement]
+    declared.sort(key=lambda rule: rule.date)
     changes = sorted({(rule.date - EPOCH).days for rule in declared})
     # Each part of a stream's name, as codes and what they stand for. Only the distinct spellings get keys.
     parts: dict[str, tuple[np.ndarray, Sequence[object]]] = {
@@ -176,8 +155,21 @@ def sort_into_streams(events: pd.DataFrame, packs: RulePacks) -> Scans:
     streams["scanner_code"] = pd.factorize(streams["scanner_key"])[0]
     # A scanner goes by its latest name in all its streams.
     streams["scanner"] = streams.sort_values("since").groupby("scanner_key")["scanner"].transform("last")
+    streams["title"] = _titles(streams)
     _add_family(streams, packs)
+    # Every fit and check reads these columns, and pandas would convert its own strings each time.
+    streams = streams.astype(dict.fromkeys(streams.select_dtypes("str"), object))
     return Scans(events, stream, streams, seconds, day, dose)
+
+
+def _titles(streams: pd.DataFrame) -> list[str]:
+    """Such as "CT2, Abdomen", with whatever else tells a stream from others of that name."""
+    names = streams["scanner"].replace("", "Unnamed scanner") + ", " + streams["protocol"].replace("", "no protocol")
+    phantom = streams["phantom_cm"].map({0: "", 16: "16 cm phantom", 32: "32 cm phantom"})
+    traits = (streams["acquisition_type"], phantom)
+    telling = [one.where(one.groupby(names).transform("nunique") > 1, "") for one in traits]
+    details = (", ".join(filter(None, own)) for own in zip(*telling, streams["band"].replace("adult", ""), strict=True))
+    return [f"{name} ({detail})" if detail else name for name, detail in zip(names, details, strict=True)]
 
 
 def with_traits(scans: Scans, adjustments: list[Adjustment], packs: RulePacks) -> Scans:
@@ -247,18 +239,11 @@ def _has_fixed_current(events: pd.DataFrame, stream: np.ndarray, streams: int, d
 def body_parts(streams: pd.DataFrame, packs: RulePacks) -> list[str]:
     """By the region, or else the protocol's name, or else the phantom."""
     patterns = rules.limits(packs).parts
-
-    @cache
-    def named(text: str) -> str:
-        return next((part for part, words in patterns.items() if found(words, text)), "")
-
-    def by_phantom(phantom_cm: int, band: str) -> str:
-        if phantom_cm == 32:
-            return "torso"
-        return "head" if phantom_cm == 16 and band == "adult" else ""
-
-    rows = zip(*(streams[name].tolist() for name in ("region", "protocol", "phantom_cm", "band")), strict=True)
-    return [named(region) or named(protocol) or by_phantom(phantom, band) for region, protocol, phantom, band in rows]
+    named = cache(lambda text: next((part for part, words in patterns.items() if found(words, text)), ""))
+    adult_head = (streams["phantom_cm"] == 16) & (streams["band"] == "adult")
+    by_phantom = np.select([streams["phantom_cm"] == 32, adult_head], ["torso", "head"], "").tolist()
+    rows = zip(streams["region"].tolist(), streams["protocol"].tolist(), by_phantom, strict=True)
+    return [named(region) or named(protocol) or part for region, protocol, part in rows]
 
 
 def _add_family(streams: pd.DataFrame, packs: RulePacks) -> None:

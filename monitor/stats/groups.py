@@ -49,6 +49,11 @@ def group_mode(group: np.ndarray, codes: np.ndarray, groups: int, weights: np.nd
     return mode
 
 
+def split_by(rows: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
+    """The rows that share each key, in order of the keys."""
+    return [rows[own] for own in pd.Series(rows).groupby(keys).indices.values()]
+
+
 class Members:
     """The rows of each group, in their original order."""
 

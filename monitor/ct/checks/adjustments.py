@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Rule = Literal[
     # These judge the dose against another level than the model's.
@@ -16,12 +15,10 @@ Rule = Literal[
     "fixed_current",
     "usual_region",
 ]
-CONTROL_CHART_RULES = ("pinned_baseline", "drift", "approved_level")
 _STORED_DIGITS = 6
 
 
-@dataclass(frozen=True)
-class Adjustment:
+class Adjustment(NamedTuple):
     """The rules and the names of the fields after `row` are stored, so they never change."""
 
     row: int
@@ -32,21 +29,15 @@ class Adjustment:
     setting: str = ""
     value: float | bool | str | None = None
 
-    def stored(self) -> dict[str, object]:
-        if self.level:
-            fields = {"level": self.level, "unit": self.unit, "three_sigma_factor": self.three_sigma_factor}
-        elif self.setting:
-            fields = {"setting": self.setting, "value": self.value}
-        else:
-            fields = {"value": self.value}
-        return {"rule": self.rule} | {name: _rounded(value) for name, value in fields.items()}
-
 
 def as_texts(adjustments: Iterable[Adjustment]) -> dict[int, str]:
-    """By row: a JSON list of its adjustments, in the order in which they were applied."""
+    """By row: a JSON list of its adjustments in the order in which they were applied, less any default values."""
     by_row: dict[int, list[dict[str, object]]] = {}
+    defaults = Adjustment._field_defaults
     for adjustment in adjustments:
-        by_row.setdefault(adjustment.row, []).append(adjustment.stored())
+        fields = adjustment._asdict()
+        own = by_row.setdefault(fields.pop("row"), [])
+        own.append({name: _rounded(value) for name, value in fields.items() if value != defaults.get(name)})
     return {row: json.dumps(own, ensure_ascii=False, separators=(",", ":")) for row, own in by_row.items()}
 
 

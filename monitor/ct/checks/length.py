@@ -1,7 +1,6 @@
 """The scan is over-long."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -21,10 +20,10 @@ class Length(CtCheck):
     def test(self, evidence: Evidence) -> np.ndarray:
         return (evidence.length.z > EXAM_Z) & (evidence.length.excess >= evidence.least_excess)
 
-    def sentences(self, failure: Failure) -> Iterator[str]:
+    def sentences(self, failure: Failure) -> list[str]:
         length_mm = failure.evidence.scans.length_mm[failure.row]
         usual_mm = math.exp(failure.evidence.length.expected[failure.row])
-        yield f"a scan was {figure(length_mm)} mm long, where {figure(usual_mm)} is usual"
+        return [f"a scan was {figure(length_mm)} mm long, where {figure(usual_mm)} is usual"]
 
     def advice(self, failure: Failure) -> str:
         return "Check the scan range against the request."

@@ -1,7 +1,5 @@
 """The patient is unlike the rest. That says nothing about the dose, so it raises no finding."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from monitor.ct.checks.base import LAST, CtCheck, Evidence, Failure
@@ -18,8 +16,8 @@ class Leverage(CtCheck):
     def test(self, evidence: Evidence) -> np.ndarray:
         return evidence.high_leverage & evidence.dose.judged
 
-    def sentences(self, failure: Failure) -> Iterator[str]:
-        yield "this patient is unlike most in size or age, so the expected dose is less certain"
+    def sentences(self, failure: Failure) -> list[str]:
+        return ["this patient is unlike most in size or age, so the expected dose is less certain"]
 
 
 CHECK = Leverage()

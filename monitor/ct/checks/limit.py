@@ -1,7 +1,5 @@
 """The dose is past a dose-check value, or outside the site's own range."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from monitor.ct.checks.base import LAST, CtCheck, Evidence, Failure
@@ -22,10 +20,10 @@ class PastLimit(CtCheck):
     def urgent(self, evidence: Evidence, result: np.ndarray) -> np.ndarray:
         return evidence.limits.alert
 
-    def sentences(self, failure: Failure) -> Iterator[str]:
+    def sentences(self, failure: Failure) -> list[str]:
         limit = failure.evidence.limits.broken_by(failure.row)
         subject = "that" if limit.measure == failure.evidence.scans.named("measure", failure.row) else "its DLP"
-        yield f"{subject} is {limit.broken_text}"
+        return [f"{subject} is {limit.broken_text}"]
 
 
 CHECK = PastLimit()

@@ -1,7 +1,5 @@
 """The exam has extra acquisitions."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from monitor.ct.checks.base import CtCheck, Evidence, Failure
@@ -22,10 +20,10 @@ class Repeat(CtCheck):
         adds_little = evidence.exam_dlp.excess < evidence.least_excess / 2
         return evidence.exams.at_last_scan((counts.value > counts.usual) & (counts.rarity < _RARE) & ~adds_little)
 
-    def sentences(self, failure: Failure) -> Iterator[str]:
+    def sentences(self, failure: Failure) -> list[str]:
         counts = failure.evidence.departures[ACQUISITIONS]
         first = failure.evidence.exams.first_of(failure.row)
-        yield f"the exam had {counts.value[first]:.0f} acquisitions, where {counts.usual[first]:.0f} is usual"
+        return [f"the exam had {counts.value[first]:.0f} acquisitions, where {counts.usual[first]:.0f} is usual"]
 
     def advice(self, failure: Failure) -> str:
         return "Ask why the extra scans were needed."

@@ -8,7 +8,7 @@ from functools import cache, cached_property
 import numpy as np
 import pandas as pd
 
-from monitor.ct.checks.adjustments import CONTROL_CHART_RULES, Adjustment, as_texts
+from monitor.ct.checks.adjustments import Adjustment, as_texts
 from monitor.ct.checks.base import CtCheck, Evidence
 from monitor.ct.model.models import LEAST_EVENTS, CtModel
 from monitor.ct.model.regression import LIMIT_Z, Prediction
@@ -64,7 +64,9 @@ def adjust(scored: Scored, adjustments: Sequence[Adjustment]) -> Scored:
     evidence = scored.evidence
     flags = {flag: failed.copy() for flag, failed in scored.flags.items()}
     if usual := [one for one in adjustments if one.rule == "usual_setting"]:
-        evidence = _with_usual_settings(evidence, usual)
+        evidence = replace(evidence, departures=deepcopy(evidence.departures))
+        for one in usual:
+            evidence.departures[one.setting].rarity[one.row] = 1
         flags = {flag: failed & flags[flag] for flag, failed in score(evidence).flags.items()}
     if levels := [one for one in adjustments if one.level]:
         evidence = _with_levels(evidence, levels)
@@ -72,13 +74,6 @@ def adjust(scored: Scored, adjustments: Sequence[Adjustment]) -> Scored:
         flags[check.flag][[one.row for one in levels if one.rule in check.waived_by]] = False
         flags[check.flag][[one.row for one in levels if one.rule in check.raised_by]] = True
     return Scored(evidence, flags, (*scored.adjustments, *adjustments))
-
-
-def _with_usual_settings(evidence: Evidence, adjustments: list[Adjustment]) -> Evidence:
-    departures = {name: replace(one, rarity=one.rarity.copy()) for name, one in evidence.departures.items()}
-    for one in adjustments:
-        departures[one.setting].rarity[one.row] = 1
-    return replace(evidence, departures=departures)
 
 
 def _with_levels(evidence: Evidence, adjustments: list[Adjustment]) -> Evidence:
@@ -123,6 +118,7 @@ def _reasons(scored: Scored, model: CtModel) -> pd.api.extensions.ExtensionArray
     def adjusted(*rules: str) -> np.ndarray:
         return np.isin(np.arange(len(scans)), [one.row for one in scored.adjustments if one.rule in rules])
 
+    by_chart = adjusted("pinned_baseline", "drift", "approved_level")
     no_model = ~scans.in_streams("population", *model.dose)
     only_dlp = scans.in_streams("measure", "DLP") & bool(model.dose)
     reasons = {
@@ -130,7 +126,7 @@ def _reasons(scored: Scored, model: CtModel) -> pd.api.extensions.ExtensionArray
         f"fewer than {LEAST_EVENTS} events with only a DLP": no_model & only_dlp,
         f"fewer than {LEAST_EVENTS} events to learn from": no_model,
         "too few comparable scans of this type and phantom": ~dose.judged,
-        "judged against its control chart's level, after a drift": adjusted(*CONTROL_CHART_RULES),
+        "judged against its control chart's level, after a drift": by_chart,
         "new on this scanner: judged against the level of the protocol's own exams": adjusted("new_stream"),
         "new or rare on this scanner: borrows from similar protocols and scanners": dose.borrowed,
     }

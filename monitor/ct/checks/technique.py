@@ -1,7 +1,6 @@
 """The recorded dose does not fit its own settings."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -26,9 +25,9 @@ class Technique(CtCheck):
         """Only if the drift is itself such a misfit."""
         return np.abs(evidence.technique.excess[rows] - shift) < evidence.least_excess
 
-    def sentences(self, failure: Failure) -> Iterator[str]:
+    def sentences(self, failure: Failure) -> list[str]:
         ratio = math.exp(failure.evidence.technique.excess[failure.row])
-        yield f"the recorded dose is {compared(ratio)} what its own settings should give"
+        return [f"the recorded dose is {compared(ratio)} what its own settings should give"]
 
     def advice(self, failure: Failure) -> str:
         return "Check the record against the scanner's dose report."

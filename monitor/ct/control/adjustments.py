@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -24,28 +23,24 @@ _GROSS_SHIFT = math.log(1.6)  # in so large a drift, each exam keeps its flags, 
 _URGENT_SHIFT = math.log(URGENT_RATIO)
 
 
-@dataclass(frozen=True)
-class Run:
-    """What the window of history adds to the scored events, which are its `rows`."""
+def adjust_for_history(
+    scored: Scored, in_window: np.ndarray, points: Points, charts: CtCharts, drifts: list[DriftExams], packs: RulePacks
+) -> tuple[Scored, np.ndarray]:
+    """Each rule sees the result of those before it. Also returns the events that a drift's finding covers.
 
-    rows: np.ndarray
-    points: Points
-    charts: CtCharts
-    drifts: list[DriftExams]
-
-
-def adjust_for_history(scored: Scored, run: Run, packs: RulePacks) -> tuple[Scored, np.ndarray]:
-    """Each rule sees the result of those before it. Also returns the events that a drift's finding covers."""
+    `in_window` gives each scored event's row in the window of history, by which `points` and `drifts` go.
+    """
+    points = points.take(in_window)
     scored = adjust(scored, [*_stream_traits(scored.evidence, packs), *_usual_settings(scored)])
-    scored = adjust(scored, _new_streams(scored, run))
-    explained = np.zeros(len(run.rows), bool)
-    for drift in run.drifts:
-        scored = adjust(scored, _far_above_baseline(scored, run, drift))
-        ordinary = _ordinary_in_drift(scored, run, drift)
+    scored = adjust(scored, _new_streams(scored, points))
+    explained = np.zeros(len(in_window), bool)
+    for drift in drifts:
+        scored = adjust(scored, _far_above_baseline(scored, in_window, drift))
+        ordinary = _ordinary_in_drift(scored, in_window, drift)
         explained[[one.row for one in ordinary]] = True
         if abs(drift.shift) < _GROSS_SHIFT:
             scored = adjust(scored, ordinary)
-    return adjust(scored, _at_approved_levels(scored, run)), explained
+    return adjust(scored, _at_approved_levels(scored, points, charts)), explained
 
 
 def _stream_traits(evidence: Evidence, packs: RulePacks) -> Iterator[Adjustment]:
@@ -84,7 +79,7 @@ def _usual_settings(scored: Scored) -> Iterator[Adjustment]:
                     yield Adjustment(row, "usual_setting", setting=name, value=float(values[row]))
 
 
-def _new_streams(scored: Scored, run: Run) -> list[Adjustment]:
+def _new_streams(scored: Scored, points: Points) -> list[Adjustment]:
     """Once a stream that the model never saw has shown its own level, that replaces the borrowed one.
 
     Its first events stay as its parents judged them, and the comparison with its peers covers the level itself.
@@ -92,31 +87,30 @@ def _new_streams(scored: Scored, run: Run) -> list[Adjustment]:
     evidence = scored.evidence
     rows = np.flatnonzero(evidence.dose.borrowed)
     stream, streams = evidence.scans.stream[rows], len(evidence.scans.streams)
-    value = run.points.value[run.rows[rows]]
-    excess = value - group_median(stream, value, streams)[stream]
-    room = LIMIT_Z * run.points.sd[run.rows[rows]]
+    excess = points.value[rows] - group_median(stream, points.value[rows], streams)[stream]
+    room = LIMIT_Z * points.sd[rows]
     established = Members(stream, streams).ranks() >= OWN_EVENTS
     chosen = scored.outlying[rows] & established & _within(excess, room, evidence.least_excess)
     return _against_level("new_stream", evidence.scans, rows[chosen], excess[chosen], room[chosen])
 
 
-def _far_above_baseline(scored: Scored, run: Run, drift: DriftExams) -> list[Adjustment]:
+def _far_above_baseline(scored: Scored, in_window: np.ndarray, drift: DriftExams) -> list[Adjustment]:
     """Refits learn a rise that nobody has accepted. Three times the baseline stays urgent all the same."""
     if drift.shift >= _URGENT_SHIFT:
         return []  # the drift's own finding is the urgent one
     high = np.flatnonzero(drift.during & (drift.change >= _URGENT_SHIFT))
-    _, rows, own = np.intersect1d(run.rows, drift.rows[high], assume_unique=True, return_indices=True)
+    _, rows, own = np.intersect1d(in_window, drift.rows[high], assume_unique=True, return_indices=True)
     excess, room = drift.change[high[own]], LIMIT_Z * drift.sd[high[own]]
     hidden = scored.evidence.reference.excess[rows] < excess - LEAST_SHIFT
     chosen = hidden & (excess > room) & ~scored.urgent[rows]
     return _against_level("pinned_baseline", scored.evidence.scans, rows[chosen], excess[chosen], room[chosen])
 
 
-def _ordinary_in_drift(scored: Scored, run: Run, drift: DriftExams) -> list[Adjustment]:
+def _ordinary_in_drift(scored: Scored, in_window: np.ndarray, drift: DriftExams) -> list[Adjustment]:
     """The flagged events that are ordinary at the level that a drift has reached."""
     evidence, reference = scored.evidence, scored.evidence.reference
     flagged = np.flatnonzero(scored.outlying & ~scored.urgent)
-    _, among, own = np.intersect1d(run.rows[flagged], drift.rows, assume_unique=True, return_indices=True)
+    _, among, own = np.intersect1d(in_window[flagged], drift.rows, assume_unique=True, return_indices=True)
     rows, excess = flagged[among], drift.excess[own]
     room = np.abs(np.where(excess > 0, reference.high[rows], reference.low[rows]) - reference.expected[rows])
     chosen = drift.during[own] & _within(excess, room, evidence.least_excess)
@@ -126,17 +120,17 @@ def _ordinary_in_drift(scored: Scored, run: Run, drift: DriftExams) -> list[Adju
     return _against_level("drift", evidence.scans, rows[chosen], excess[chosen], room[chosen])
 
 
-def _at_approved_levels(scored: Scored, run: Run) -> list[Adjustment]:
+def _at_approved_levels(scored: Scored, points: Points, charts: CtCharts) -> list[Adjustment]:
     """The rolling model lags when a drift is undone or accepted. Doses at the approved level are no outliers then."""
     evidence, scans = scored.evidence, scored.evidence.scans
     rows = np.flatnonzero(scored.failing(lambda check: "approved_level" in check.waived_by) & ~scored.urgent)
-    levels = {key: chart.approved for key, chart in run.charts.streams.items() if chart.approved is not None}
-    excess = run.points.value[run.rows[rows]] - scans.streams["key"].map(levels).to_numpy(float)[scans.stream[rows]]
-    room = LIMIT_Z * run.points.sd[run.rows[rows]]
+    levels = {key: chart.approved for key, chart in charts.streams.items() if chart.approved is not None}
+    excess = points.value[rows] - scans.streams["key"].map(levels).to_numpy(float)[scans.stream[rows]]
+    room = LIMIT_Z * points.sd[rows]
     chosen = np.abs(evidence.reference.excess[rows] - excess) > LEAST_SHIFT
     chosen &= _within(excess, room, evidence.least_excess)
     # While a fall is unreviewed, one dose at the old level is a high one.
-    drifting = scans.in_streams("key", *(key for drift in run.charts.drifts for key in drift.baselines))
+    drifting = scans.in_streams("key", *(key for drift in charts.drifts for key in drift.baselines))
     chosen &= ~(drifting[rows] & (evidence.reference.excess[rows] > 0))
     return _against_level("approved_level", scans, rows[chosen], excess[chosen], room[chosen])
 
@@ -178,6 +172,6 @@ def superseded_by_drift(drift: DriftExams, least_excess: float) -> list[int]:
 def cleared_by_correction(scored: Scored) -> list[int]:
     """The exams in which a correction has left nothing that stands out."""
     scans = scored.evidence.scans
-    exams = scans.stored_exam
+    exams = scans.events["exam"].to_numpy()
     corrected = scans.mask("corrected") & scans.mask("new")
     return np.setdiff1d(exams[corrected], exams[scored.outlying | scored.urgent]).tolist()

@@ -11,13 +11,12 @@ from monitor.ct.model.fit import LEAST_SHIFT
 from monitor.ct.model.models import CtModel
 from monitor.ct.model.quantities import WITHIN
 from monitor.ct.model.regression import Rows, aligned
-from monitor.ct.streams import Scans
+from monitor.ct.streams import LONG_AGO_S, Scans
 from monitor.stats.control_charts import CLIP, RunningCusum, clipped_mean, likeliest_onset, widened_allowance
 from monitor.stats.limits import stretched, t_equivalent
 
 PIN_AT_EXAMS = 100  # the level is then known to a tenth of σ
 LEAST_CHART_SD = 0.07  # so that a fixed-current protocol alarms for a change that matters, and not for any change
-LONG_AGO_S = -(2**40)
 _MEDIAN_EXAMS = 10
 _MEDIAN_WEIGHT = 0.75  # a median is less precise than a mean of as many exams
 # A reference mAs gains a point for each exam that has it, and loses eight for each that has another.
@@ -135,9 +134,14 @@ class Points:
 
     value: np.ndarray
     sd: np.ndarray
+    seconds: np.ndarray
+    reference_mas: np.ndarray  # 0 when it is not recorded
     charted: np.ndarray  # the first event of its exam in its stream
     news: np.ndarray
     curves: SizeCurves
+
+    def take(self, rows: np.ndarray) -> "Points":
+        return replace(self, **{name: column[rows] for name, column in vars(self).items() if name != "curves"})
 
 
 def chart_points(scans: Scans, rows: Rows, model: CtModel, charts: CtCharts, news: np.ndarray) -> Points:
@@ -160,7 +164,8 @@ def chart_points(scans: Scans, rows: Rows, model: CtModel, charts: CtCharts, new
     charted = np.zeros(len(scans), bool)
     charted[order] = ~pd.Index((scans.exam * len(scans.streams) + scans.stream)[order]).duplicated()
     row_sd = sd[scans.stream, rows.spread]
-    return Points(value, row_sd, charted & np.isfinite(row_sd), news, curves)
+    reference_mas = np.nan_to_num(scans.positive("reference_mas"))
+    return Points(value, row_sd, scans.seconds, reference_mas, charted & np.isfinite(row_sd), news, curves)
 
 
 def _size_curves(streams: pd.DataFrame, rows: Rows, model: CtModel) -> SizeCurves:
@@ -185,22 +190,12 @@ def _size_curves(streams: pd.DataFrame, rows: Rows, model: CtModel) -> SizeCurve
     return SizeCurves(rows.term_names, slopes, sd, last_step_s, categories)
 
 
-@dataclass(frozen=True)
-class ScannerExams:
-    """A scanner's exams: those of earlier runs, and then the news. A position is a place in this order."""
-
-    value: np.ndarray
-    sd: np.ndarray
-    seconds: np.ndarray
-    reference_mas: np.ndarray  # 0 when it is not recorded
-
-
 @dataclass
 class Track:
     key: str
     chart: StreamChart
-    exams: ScannerExams
-    positions: np.ndarray
+    exams: Points  # its scanner's: those of earlier runs, and then the news
+    positions: np.ndarray  # of its own, among those
     model: tuple[dict[str, float], list[float]]  # the effects and σ in force, to be frozen with the level
     drift: Drift | None
     level: Level = field(default_factory=Level)

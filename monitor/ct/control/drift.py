@@ -10,19 +10,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from monitor.ct.control.baselines import (
-    LEAST_BASELINE_EXAMS,
-    LONG_AGO_S,
-    CtCharts,
-    Drift,
-    Level,
-    Points,
-    ScannerExams,
-    StreamChart,
-    Track,
-)
+from monitor.ct.control.baselines import LEAST_BASELINE_EXAMS, CtCharts, Drift, Level, Points, StreamChart, Track
 from monitor.ct.model.fit import LEAST_SHIFT
-from monitor.ct.streams import DAY_S, Scans
+from monitor.ct.streams import DAY_S, LONG_AGO_S, Scans
 from monitor.stats.control_charts import CLIP, DECISION_LIMIT, RunningCusum, clipped_mean, likeliest_onset
 from monitor.stats.groups import Members, group_median, group_sum
 
@@ -51,31 +41,24 @@ class DriftNews:
 def run_charts(scans: Scans, points: Points, charts: CtCharts) -> DriftNews:
     """Updates `charts` in place."""
     news = DriftNews()
-    charted = np.flatnonzero(points.charted)
-    by_scanner = Members(scans.scanner[charted], int(scans.streams["scanner_code"].max()) + 1)
-    reference_mas = np.nan_to_num(scans.positive("reference_mas"))
     for scanner in np.unique(scans.scanner[points.charted & points.news]):
-        rows = charted[by_scanner[scanner]]
-        rows = np.concatenate([rows[~points.news[rows]], rows[points.news[rows]]])
-        exams = ScannerExams(points.value[rows], points.sd[rows], scans.seconds[rows], reference_mas[rows])
-        _ScannerRun(scans, points, charts, rows, exams, news).run()
+        rows = np.flatnonzero(points.charted & (scans.scanner == scanner))
+        rows = rows[np.argsort(points.news[rows], kind="stable")]
+        _ScannerRun(scans, points.take(rows), charts, rows, news).run()
     return news
 
 
 class _ScannerRun:
     """The charts of one scanner. `local` numbers its streams from 0, and its news begin at position `start`."""
 
-    def __init__(
-        self, scans: Scans, points: Points, charts: CtCharts, rows: np.ndarray, exams: ScannerExams, news: DriftNews
-    ) -> None:
-        self.scans, self.curves, self.charts = scans, points.curves, charts
-        self.rows, self.exams, self.news = rows, exams, news
+    def __init__(self, scans: Scans, exams: Points, charts: CtCharts, rows: np.ndarray, news: DriftNews) -> None:
+        self.scans, self.exams, self.charts, self.rows, self.news = scans, exams, charts, rows, news
         self.local, self.indices = pd.factorize(scans.stream[rows])
         own = scans.streams.iloc[self.indices]
         self.keys, self.protocol_keys = own["key"].tolist(), own["protocol_key"].tolist()
         self.protocol = pd.factorize(own["protocol_name"])[0]
         self.members = Members(self.local, len(own))
-        self.start = int((~points.news[rows]).sum())
+        self.start = int((~exams.news).sum())
         self.key = own["scanner_key"].iloc[0]
         self.cusum = charts.scanners.setdefault(self.key, RunningCusum())
         self.tracks: dict[int, Track] = {}
@@ -110,10 +93,10 @@ class _ScannerRun:
         key, positions, index = self.keys[local], self.members[local], self.indices[local]
         if key not in self.charts.streams:
             # History before a lasting step is no baseline for what comes after it.
-            last_step_s = int(self.curves.last_step_s[index])
+            last_step_s = int(self.exams.curves.last_step_s[index])
             settled = (self.exams.seconds[positions[positions < self.start]] >= last_step_s).sum() >= _LEAST_FOR_SCANNER
             self.charts.streams[key] = StreamChart(last_step_s if settled else LONG_AGO_S)
-        model = self.curves.frozen(index, self.protocol_keys[local]), self.curves.sd[index].tolist()
+        model = self.exams.curves.frozen(index, self.protocol_keys[local]), self.exams.curves.sd[index].tolist()
         self.tracks[local] = Track(key, self.charts.streams[key], self.exams, positions, model, self._open_drift(key))
         self.tracks[local].resume(self.start)
         return self.tracks[local]
@@ -128,8 +111,7 @@ class _ScannerRun:
             track.chart.cusum = RunningCusum()
         elif not self._scanner_moved(onset_s, position, direction):
             old = track.restart(onset_s, position)
-            if not old.exams:
-                old = level
+            old = old if old.exams else level
             if track.drift:
                 track.drift.changed_s = onset_s
             elif not self._joins_scanner(track, old, onset_s):

@@ -16,7 +16,7 @@ from monitor.ct.rules import SiteRules
 from monitor.ct.size import TERMS, Sizes
 from monitor.ct.streams import DAY_S, EPOCH, Scans
 from monitor.stats.contrast import Contrast, contrast
-from monitor.stats.groups import Members, group_mean, group_median, group_sum
+from monitor.stats.groups import Members, group_mean, group_median, group_sum, split_by
 from monitor.stats.robust import SD_PER_MAD
 
 _LATEST_EXAMS, _LATEST_DAYS = 200, 365  # enough to know a level well, and recent enough to be present practice
@@ -147,8 +147,7 @@ def _excess(table: dict[str, np.ndarray], stream: int, peers: np.ndarray, ratio:
 def _above_peers(table: dict[str, np.ndarray], ratio: float) -> Iterator[Excess]:
     current = table["comparable"] & ~table["retired"] & (table["last_day"] > table["today"] - _LATEST_DAYS)
     named = np.flatnonzero(current & (table["protocol"] != ""))
-    for group in pd.Series(named).groupby(table["protocol_key"][named]).indices.values():
-        members = named[group]
+    for members in split_by(named, table["protocol_key"][named]):
         for stream in members[((table["exams"] >= _LEAST_EXAMS) | table["new"])[members] & (len(members) > 1)]:
             peers = members[members != stream]
             yield _excess(table, stream, peers, ratio if len(peers) > 1 else max(ratio, _ONLY_PEER_RATIO), "protocol")

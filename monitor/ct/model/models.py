@@ -20,7 +20,7 @@ from monitor.stats.groups import group_sum
 from monitor.stats.least_squares import LinearFit, fit_linear
 
 _MARKED_SHARE = 0.005  # few enough to list in a report
-_LEAST_EVENTS, _MOST_EVENTS = 20, 50_000  # more would cost time, and not move the limit
+_MOST_EVENTS = 50_000  # more would cost time, and not move the limit
 LEAST_EVENTS = 20  # in one population: an age band, with CTDIvol or with DLP alone
 _CHECKED_EVENTS, _LEAST_CHECKED = 1000, 200  # with fewer, two median errors could differ by chance
 
@@ -39,7 +39,7 @@ class Hat:
 def fit_hats(scans: Scans, dose: Rows, usable: np.ndarray) -> dict[str, Hat]:
     hats = {}
     for name, rows, x in _alike(scans, dose, usable):
-        if len(rows) >= _LEAST_EVENTS:
+        if len(rows) >= LEAST_EVENTS:
             sample = x[:: len(x) // _MOST_EVENTS + 1]
             fit = fit_linear(sample, np.zeros(len(sample)))
             # In a small table, the share would mark the least ordinary patient, however ordinary.
@@ -138,7 +138,8 @@ def fit(
 
 def predict(regressions: Regressions, rows: Rows, learnt: np.ndarray, caution: np.ndarray | None = None) -> Prediction:
     """NaN for a row that no regression covers."""
-    prediction = Prediction.blank(len(rows))
+    expected, low, high, excess, z = np.full((5, len(rows)), np.nan)
+    prediction = Prediction(expected, low, high, excess, z, np.full(len(rows), -1, np.int32))
     for name, chosen in _populations(rows, np.ones(len(rows), bool)):
         if name in regressions:
             widening = 1.0 if caution is None else caution[chosen]

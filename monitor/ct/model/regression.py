@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from monitor.stats.groups import group_median, group_sum
 from monitor.stats.limits import normal_equivalent, stretched, t_equivalent, unstretched
 from monitor.stats.pooling import Lines, delete_each
 
@@ -26,9 +27,6 @@ class Category:
 
     codes: np.ndarray
     names: list[str]
-
-    def effects(self, fitted: dict[str, float]) -> np.ndarray:
-        return np.array([fitted.get(name, 0.0) for name in self.names])[self.codes]
 
 
 @dataclass(frozen=True)
@@ -52,6 +50,16 @@ class Rows:
     def __len__(self) -> int:
         return len(self.y)
 
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return group_sum(self.stream, None, len(self.streams))
+
+    def medians(self, values: np.ndarray) -> np.ndarray:
+        return group_median(self.stream, values, len(self.streams))
+
+    def centred(self, values: np.ndarray) -> np.ndarray:
+        return values - self.medians(values)[self.stream]
+
     def take(self, rows: np.ndarray) -> Self:
         """Only the streams of these rows are kept."""
         present = np.bincount(self.stream[rows], minlength=len(self.streams)) > 0
@@ -72,7 +80,8 @@ class Rows:
         return total
 
     def category_effects(self, fitted: dict[str, float]) -> np.ndarray:
-        return sum((category.effects(fitted) for category in self.categories if fitted), np.zeros(len(self)))
+        effects = (np.array([fitted.get(name, 0.0) for name in one.names])[one.codes] for one in self.categories)
+        return sum(effects, np.zeros(len(self)))
 
 
 @dataclass(frozen=True)
@@ -145,11 +154,6 @@ class Prediction:
     z: np.ndarray
     own_events: np.ndarray  # that the fit had from the row's stream; -1 where no regression applies
 
-    @classmethod
-    def blank(cls, rows: int) -> Self:
-        expected, low, high, excess, z = np.full((5, rows), np.nan)
-        return cls(expected, low, high, excess, z, np.full(rows, -1, np.int32))
-
     @cached_property
     def judged(self) -> np.ndarray:
         return np.isfinite(self.z)
@@ -195,8 +199,6 @@ class Regression:
     def fits_for(self, streams: pd.DataFrame) -> StreamFits:
         index = pd.Index(self.keys).get_indexer(streams["key"])
         unseen = index < 0
-        if not unseen.any():
-            return _rows_of(index, self.fits)
         index[unseen] = len(self.keys) + np.arange(unseen.sum())
         return _rows_of(index, self.fits, self._borrowed(streams[unseen]))
 
@@ -276,6 +278,5 @@ def _rows_of(index: np.ndarray, *parts: Any) -> Any:
     """Rows of like arrays laid end to end, or of each array within like dataclasses."""
     if isinstance(parts[0], np.ndarray):
         return np.concatenate(parts)[index]
-    return replace(
-        parts[0], **{name: _rows_of(index, *(getattr(one, name) for one in parts)) for name in vars(parts[0])}
-    )
+    arrays = {name: _rows_of(index, *(getattr(one, name) for one in parts)) for name in vars(parts[0])}
+    return replace(parts[0], **arrays)

@@ -73,14 +73,12 @@ def _candidates(rows: Rows) -> tuple[sparse.csr_array, list[tuple[str, int | Non
         entries += [(column[term][owner], rows.terms[:, term]) for term in np.flatnonzero(column.max(axis=1) >= 0)]
     for category in rows.categories:
         pair = pd.factorize(rows.stream.astype(np.int64) * len(category.names) + category.codes)[0]
-        contrast = 1 - np.bincount(pair)[pair] / np.bincount(rows.stream)[rows.stream]
+        contrast = 1 - np.bincount(pair)[pair] / rows.counts[rows.stream]
         column = np.full(len(category.names), -1)
         for (code,) in _best(group_sum(category.codes, contrast, len(category.names)), _LEAST_ROWS / 2):
             column[code] = len(labels)
             labels.append((category.names[code], None))
         entries.append((column[category.codes], np.ones(len(rows), np.float32)))
-    if not labels:
-        return sparse.csr_array((len(rows), 0)), labels
     columns, values = (np.column_stack(parts) for parts in zip(*entries, strict=True))
     used = (columns >= 0) & (values != 0)
     starts = np.concatenate([[0], np.cumsum(used.sum(axis=1))]).astype(np.int32)

@@ -146,9 +146,8 @@ def _learn(stream: np.ndarray, size: np.ndarray, values: np.ndarray, streams: in
     step = _step(typical, typical[overall[owner]])
     departures = group_sum(kind * steps + step, uniform * departs, kinds * steps).reshape(kinds, steps)
     rate = (departures + 0.5) / (group_sum(kind, uniform, kinds)[:, None] + 1)
-    return UsualValues(
-        cells, counts, np.where(usual >= 0, typical[usual], np.nan), rate.reshape(-1, SIZE_CLASSES, steps)
-    )
+    usual_values = np.where(usual >= 0, typical[usual], np.nan)
+    return UsualValues(cells, counts, usual_values, rate.reshape(-1, SIZE_CLASSES, steps))
 
 
 def _step(values: np.ndarray, usual: np.ndarray) -> np.ndarray:

@@ -23,8 +23,6 @@ from monitor.stats.control_charts import DECISION_LIMIT, clipped_mean, cusum, ew
 NO_MODEL_NOTE = f"There is no CT model yet, so only limits were checked. It needs {LEAST_EVENTS} usable events."
 _LISTED = 50
 _CHARTED_EXAMS = 300
-_DATA_COLUMNS = ("Patients and dose", "Events fitted", "Streams")
-_FIT_COLUMNS = ("Predictors kept", "LASSO α", "Robust ε", "Typical σ")
 
 
 def sections(scored: Scored, window: Scans, model: CtModel, packs: RulePacks) -> Iterator[Section]:
@@ -34,10 +32,6 @@ def sections(scored: Scored, window: Scans, model: CtModel, packs: RulePacks) ->
         yield reference_section(window, packs)
     if model.dose:
         yield _model_section(model)
-
-
-def uncovered(evidence: Evidence) -> int:
-    return int((evidence.scans.mask("new") & ~evidence.dose.judged & ~evidence.limits.covered).sum())
 
 
 def _coverage_section(scored: Scored) -> Section:
@@ -71,9 +65,8 @@ def _leverage_section(evidence: Evidence) -> Section:
         )
         for row in shown
     )
-    columns = ("Case", "Stream", "Judged from", "Dose ÷ expected", "Leverage")
     caption = f"The {_LISTED} highest" if len(rows) > _LISTED else ""
-    table = Table(columns, cells, caption)
+    table = Table(("Case", "Stream", "Judged from", "Dose ÷ expected", "Leverage"), cells, caption)
     text = (
         f"{counted(len(rows), 'event')} with high leverage. These patients are unlike most, or their size was "
         "mistyped, so the model cannot judge them well and its limits are wider. That says nothing about their doses."
@@ -89,7 +82,8 @@ def _model_section(model: CtModel) -> Section:
             data = (population, int(one.fits.events.sum()), len(one.keys))
             fit = (f"{one.selected} of {one.candidates}", one.alpha, one.epsilon, f"{np.expm1(one.typical_sd):.0%}")
             rows.append((name, *data, *fit))
-    columns = ("Model", *_DATA_COLUMNS, *_FIT_COLUMNS)
+    columns: tuple[str, ...] = ("Model", "Patients and dose", "Events fitted", "Streams")
+    columns += ("Predictors kept", "LASSO α", "Robust ε", "Typical σ")
     return Section("CT models", f"Learnt from {counted(model.events, 'event')}.", (Table(columns, tuple(rows)),))
 
 

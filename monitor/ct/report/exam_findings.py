@@ -18,7 +18,7 @@ from monitor.ct.streams import UNITS
 from monitor.findings.figures import Table
 from monitor.findings.finding import Finding
 from monitor.findings.wording import counted, figure
-from monitor.stats.groups import Members
+from monitor.stats.groups import split_by
 
 _NEGLIGIBLE = 0.05  # of a dose
 _ALERT_SEVERITY = 10.0  # puts a dose above the alert value ahead of any ordinary outlier
@@ -33,10 +33,7 @@ def exam_findings(scored: Scored, raising: np.ndarray, charts: DoseCharts) -> It
     """For the exams of the `raising` rows. Their other flagged events are part of the same finding."""
     scans = scored.evidence.scans
     flagged = np.flatnonzero(scored.failing(lambda check: check.raises) & np.isin(scans.exam, scans.exam[raising]))
-    exams, exam = np.unique(scans.exam[flagged], return_inverse=True)
-    members = Members(exam, len(exams))
-    for index in range(len(exams)):
-        yield _exam_finding(scored, flagged[members[index]].tolist(), charts)
+    return (_exam_finding(scored, rows.tolist(), charts) for rows in split_by(flagged, scans.exam[flagged]))
 
 
 def _exam_finding(scored: Scored, rows: list[int], charts: DoseCharts) -> Finding:
@@ -66,7 +63,7 @@ def _exam_finding(scored: Scored, rows: list[int], charts: DoseCharts) -> Findin
     drawn += [one for row in rows for check in failed[row] for one in check.charts(failures[row])]
     time = scans.time(worst)
     return Finding(
-        cause=exam_cause(scans.stored_exam[worst]),
+        cause=exam_cause(scans.events["exam"].iat[worst]),
         records="ct",
         kind="outlier" if outlying and not evidence.limits.alert[worst] else "limit",
         summary=f"{scans.title(scans.stream[worst])}, {long_date(time)}: {' '.join(map(sentence, parts))}",
@@ -86,12 +83,10 @@ def _exam_finding(scored: Scored, rows: list[int], charts: DoseCharts) -> Findin
 
 def _severity(evidence: Evidence, row: int) -> float:
     """Beyond the limits, the size of the excess ranks findings. A low dose ranks below a like high one."""
-    first = evidence.exams.first_of(row)
-    excess = np.nan_to_num(
-        [evidence.reference.excess[row], evidence.technique.excess[row], evidence.exam_dlp.excess[first]]
-    )
+    dose, exam_dlp, first = evidence.reference, evidence.exam_dlp, evidence.exams.first_of(row)
+    excess = np.nan_to_num([dose.excess[row], evidence.technique.excess[row], exam_dlp.excess[first]])
     size = max(excess.max(), -excess.min() / 2) / max(evidence.least_excess, math.log1p(_NEGLIGIBLE))
-    surprise = np.nan_to_num([abs(evidence.reference.z[row]), evidence.exam_dlp.z[first]]).max() / LIMIT_Z
+    surprise = np.nan_to_num([abs(dose.z[row]), exam_dlp.z[first]]).max() / LIMIT_Z
     return math.sqrt(max(surprise, 1) * max(size, 1)) + (_ALERT_SEVERITY if evidence.limits.alert[row] else 0)
 
 
@@ -137,32 +132,26 @@ def _factors(evidence: Evidence, row: int) -> list[DoseFactor]:
     rest = float(evidence.ratio[row]) / math.prod(one.factor for one in factors)
     if evidence.length.judged[row]:
         length_mm, usual_mm = float(scans.length_mm[row]), math.exp(evidence.length.expected[row])
-        factors.append(
-            DoseFactor("Scan length", f"{figure(length_mm)} mm", f"{figure(usual_mm)} mm", length_mm / usual_mm)
-        )
+        texts = f"{figure(length_mm)} mm", f"{figure(usual_mm)} mm"
+        factors.append(DoseFactor("Scan length", *texts, length_mm / usual_mm))
         if scans.named("measure", row) == "DLP":
             rest /= length_mm / usual_mm
     current_ma = scans.numbers("tube_current_ma")[row]
+    current = DoseFactor("Tube current, or another setting that is not recorded", "", "", rest)
     if 0 < current_ma < math.inf:
-        factors.insert(
-            0, DoseFactor("Tube current", f"{figure(current_ma)} mA", f"{figure(current_ma / rest)} mA", rest)
-        )
-    else:
-        factors.insert(0, DoseFactor("Tube current, or another setting that is not recorded", "", "", rest))
+        current = DoseFactor("Tube current", f"{figure(current_ma)} mA", f"{figure(current_ma / rest)} mA", rest)
     counts, first = evidence.departures[ACQUISITIONS], evidence.exams.first_of(row)
     count, usual = float(counts.value[first]), float(counts.usual[first])
     if math.isfinite(count / usual):
         factors.append(DoseFactor("Acquisitions", f"{count:.0f}", f"{usual:.0f}", count / usual))
-    return factors
+    return [current, *factors]
 
 
 def limit_findings(evidence: Evidence, chosen: np.ndarray, charts: DoseCharts) -> Iterator[Finding]:
     scans, limits = evidence.scans, evidence.limits
     flagged = np.flatnonzero(chosen & (limits.broken >= 0))
-    pairs, pair = np.unique(scans.stream[flagged] * len(limits.limits) + limits.broken[flagged], return_inverse=True)
-    members = Members(pair, len(pairs))
-    for index in range(len(pairs)):
-        yield _limit_finding(evidence, flagged[members[index]], charts)
+    stream_and_limit = scans.stream[flagged] * len(limits.limits) + limits.broken[flagged]
+    return (_limit_finding(evidence, rows, charts) for rows in split_by(flagged, stream_and_limit))
 
 
 def _limit_finding(evidence: Evidence, rows: np.ndarray, charts: DoseCharts) -> Finding:
@@ -175,11 +164,10 @@ def _limit_finding(evidence: Evidence, rows: np.ndarray, charts: DoseCharts) -> 
     if len(rows) == 1:
         text = f"{title}, {long_date(first)}: {limit.measure} was {reached}, {limit.broken_text}."
     else:
-        when = (
-            f"on {long_date(first)}" if first.date() == last.date() else f"from {long_date(first)} to {long_date(last)}"
-        )
-        text = f"{title}: {counted(len(rows), 'scan')} {when} had a {limit.measure} {limit.broken_text}"
-        text += f", reaching {reached}."
+        when = f"on {long_date(first)}"
+        if first.date() != last.date():
+            when = f"from {long_date(first)} to {long_date(last)}"
+        text = f"{title}: {len(rows):,} scans {when} had a {limit.measure} {limit.broken_text}, reaching {reached}."
     judged = evidence.dose.judged[rows].all()
     if judged:
         text += " Such doses are within this protocol's usual range for the patient's size."

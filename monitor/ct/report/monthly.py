@@ -19,7 +19,7 @@ from monitor.findings.figures import Chart, Section, Series, Table
 from monitor.findings.wording import counted, figure
 from monitor.rulepacks import RulePacks
 from monitor.stats.contrast import Contrast
-from monitor.stats.groups import Members
+from monitor.stats.groups import split_by
 
 DOSES, SIZE, SCANNERS = "CT doses by protocol and scanner", "CT dose against size", "Differences between scanners"
 SIZE_CHARTS, CHARTED_SCANNERS = 8, 8
@@ -162,9 +162,8 @@ def _scanner_part(scans: Scans, protocols: list[np.ndarray]) -> tuple[Section, l
 def review_doses(events: pd.DataFrame, packs: RulePacks) -> tuple[list[Section], list[Topic]]:
     """`events` are usable ones, with their scores; there is at least one."""
     scans = sort_into_streams(events, packs)
-    codes, keys = pd.factorize(scans.streams["protocol_key"])
-    members = Members(codes[scans.stream], len(keys))
-    protocols = [members[code] for code in np.argsort(-members.counts, kind="stable")]
+    protocol = pd.factorize(scans.streams["protocol_key"])[0][scans.stream]
+    protocols = sorted(split_by(np.arange(len(scans)), protocol), key=len, reverse=True)
     levels = benchmarks(scans, packs)
     scanners, topics = _scanner_part(scans, protocols)
     references = reference_section(scans, packs)

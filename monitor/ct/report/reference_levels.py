@@ -69,9 +69,6 @@ def _medians(scans: Scans, packs: RulePacks) -> pd.DataFrame:
     moving = groups["acquisition_type"] != "stationary"
     groups = groups[(groups["exams"] >= LEAST_EXAMS) & (groups["band"] == "adult") & moving]
     kinds = rules.examinations(packs)
-
-    @cache
-    def examination(protocol: str, region: str) -> str:
-        return next((kind.name for text in (protocol, region) for kind in kinds if found(kind.pattern, text)), "")
-
-    return groups.assign(examination=list(map(examination, groups["protocol"], groups["region"])))
+    named = cache(lambda text: next((kind.name for kind in kinds if found(kind.pattern, text)), ""))
+    names = zip(groups["protocol"], groups["region"], strict=True)
+    return groups.assign(examination=[named(protocol) or named(region) for protocol, region in names])

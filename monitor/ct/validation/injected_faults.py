@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 from monitor.config.methods import CtSettings
 from monitor.ct.assess import assess
+from monitor.ct.events import DOSES
 from monitor.ct.model.models import CtModel, fit
 from monitor.ct.model.quantities import KVP_EXPONENT
 from monitor.ct.streams import Scans, sort_into_streams
@@ -19,9 +21,8 @@ from monitor.rulepacks import RulePacks
 LEAST_EVENTS = 100
 PERIODS = 4
 EDIT_RATIOS = (1.1, 1.2, 1.3, 1.5)
-_INJECTED_EVENTS = 1000  # in each period
 _EDITED_STREAMS, _LEAST_EDITED_EXAMS = 6, 30
-_DOSES = ["ctdivol_mgy", "dlp_mgycm"]
+_assess_unseen = partial(assess, learnt=False, news_since=None, now=None)
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Fault:
     power: float = 1.0
 
     def injected(self, events: pd.DataFrame) -> pd.DataFrame:
-        changed = {name: events[name] * self.ratio for name in _DOSES}
+        changed = {name: events[name] * self.ratio for name in DOSES}
         if self.setting:
             changed[self.setting] = events[self.setting] * self.ratio ** (1 / self.power)
         return events.assign(**changed)
@@ -55,10 +56,6 @@ class Period:
     model: CtModel | None
     findings: tuple[Finding, ...]
 
-    @property
-    def sample(self) -> pd.DataFrame:
-        return self.events.sample(min(len(self.events), _INJECTED_EVENTS), random_state=0).sort_index()
-
 
 def backtest(events: pd.DataFrame, settings: CtSettings, packs: RulePacks) -> Iterator[Period]:
     """The first half is history. The second is scored in periods, with a refit between them."""
@@ -70,9 +67,7 @@ def backtest(events: pd.DataFrame, settings: CtSettings, packs: RulePacks) -> It
     for start, end in pairwise(edges):
         window = events[:end].assign(new=np.arange(end) >= start)
         model = fit(window[:start], settings, packs)
-        result, charts = assess(
-            window, model, charts, learnt=False, news_since=None, now=None, settings=settings, packs=packs
-        )
+        result, charts = _assess_unseen(window, model, charts, settings=settings, packs=packs)
         yield Period(window[:start], window[start:], model, result.findings)
 
 
@@ -96,9 +91,7 @@ def edit_delays(periods: list[Period], ratio: float, settings: CtSettings, packs
     rows = np.concatenate(list(edited.values()))
     window.iloc[rows] = Fault("Protocol edit", ratio).injected(window.iloc[rows])
     window["new"] = np.arange(len(window)) >= start
-    result, _ = assess(
-        window, periods[0].model, None, learnt=False, news_since=None, now=None, settings=settings, packs=packs
-    )
+    result, _ = _assess_unseen(window, periods[0].model, None, settings=settings, packs=packs)
     drifts = [finding for finding in result.findings if finding.kind == "drift"]
     return [_delay(scans.take(rows), drifts) for rows in edited.values()]
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from monitor.ct.events import NUMBERS, TEXT
+from monitor.ct.events import DOSES, NUMBERS, TEXT
 from monitor.stats.lasso import Design, LassoFit, consecutive_folds, lasso_cv
 from monitor.stats.robust import wasserstein_cv
 
@@ -15,7 +15,7 @@ LEAST_EVENTS = 50
 LEAST_CORRELATION = 0.06  # the paper's screen
 LEAST_CATEGORY = 10  # the paper deletes categories with "a small number of exams", and gives no figure
 _RUNS = 5
-_NUMBERS = [name for name in NUMBERS if name not in ("ctdivol_mgy", "dlp_mgycm")]
+_NUMBERS = [name for name in NUMBERS if name not in DOSES]
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from monitor.rulepacks import RulePacks
 
 DEFAULT, EVERY_EVENT, COHORT = "dosewarden", "all events", "the paper's cohort"
 _RANKED, _PATHS = 15, 6
+_INJECTED_EVENTS = 1000  # in each period
 
 
 def validate(
@@ -60,7 +61,8 @@ def _detection(
 ) -> pd.DataFrame:
     rows = []
     for period in periods:
-        sample = period.sample.drop(columns="adjustments", errors="ignore")
+        sample = period.events.sample(min(len(period.events), _INJECTED_EVENTS), random_state=0)
+        sample = sample.sort_index().drop(columns="adjustments", errors="ignore")
         cohort = sample.index.isin(_cohort(sample, packs).index)
         for fault in (NO_FAULT, *FAULTS):
             faulty = fault.injected(sample)
