@@ -4,7 +4,7 @@ import re
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import date, timedelta
 from decimal import Decimal
 from operator import methodcaller
@@ -98,8 +98,7 @@ class Database:
             return list(result.keys())
 
     def rows(self, query: str, values: Mapping[str, Any] | None = None) -> list[sa.Row[Any]]:
-        with self._execute(query, values or {}) as result:
-            return list(result)
+        return list(self._execute(query, values or {}))
 
     def pages(self, query: str, values: Mapping[str, Any], size: int) -> Iterator[Sequence[sa.Row[Any]]]:
         """One statement, fetched in parts: there is no page edge at which tied rows could be lost."""
@@ -157,7 +156,11 @@ def _load_plainly(driver: Any) -> None:
 @contextmanager
 def connect(source: Source) -> Iterator[Database]:
     """Nothing is ever committed. A driver's error leaves as a UserError that quotes no value."""
-    url = _url(source)
+    url = parse_url(source.url or "")
+    password = read_secret(source.password_env, source.password_file)
+    if source.password_env and password is None:
+        raise UserError("the variable that password_env names is not set in this environment.")
+    url = url.set(password=password)
     try:
         engine = sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True, **_options(url, source))
     except (ImportError, sa.exc.NoSuchModuleError):
@@ -178,14 +181,6 @@ def parse_url(text: str) -> sa.URL:
         raise UserError('url is not a database URL. One looks like "postgresql://reader@host/database".') from None
     backend = "postgresql" if url.drivername == "postgres" else url.drivername
     return url.set(drivername=f"{backend}+{_DRIVERS[backend]}") if backend in _DRIVERS else url
-
-
-def _url(source: Source) -> sa.URL:
-    url = parse_url(source.url or "")
-    password = read_secret(source.password_env, source.password_file)
-    if source.password_env and password is None:
-        raise UserError("the variable that password_env names is not set in this environment.")
-    return url.set(password=password)
 
 
 def _options(url: sa.URL, source: Source) -> dict[str, Any]:
@@ -242,7 +237,11 @@ def read_query(source: Source, mark: Mark, reading: Reading) -> Iterator[Batch]:
     query = one_select(source.query or "")
     with connect(source) as database:
         converter = Converter(database.headers(query), reading)
-        cursor = _cursor_position(source, converter)
+        cursor = None if source.cursor is None else converter.locate(source.cursor)
+        if source.cursor is not None and cursor is None:
+            raise UserError(f'cursor = "{source.cursor}" names no column of the query. Select it, or remove cursor.')
+        if not converter.keyed:
+            cursor = None  # equal rows without a key are told apart by counting them, which takes the whole table
         newest: list[Any] = []
         tally = Tally()
         repeats = 0
@@ -258,16 +257,6 @@ def read_query(source: Source, mark: Mark, reading: Reading) -> Iterator[Batch]:
     if repeats:
         notes.append(f"{repeats:,} rows repeat another row's key, and count once. Is key unique to each record?")
     yield Batch(rows, _next_mark(newest, source.overlap_days), tuple(notes))
-
-
-def _cursor_position(source: Source, converter: Converter) -> int | None:
-    if source.cursor is None:
-        return None
-    position = converter.locate(source.cursor)
-    if position is None:
-        raise UserError(f'cursor = "{source.cursor}" names no column of the query. Select it, or remove cursor.')
-    # Equal rows without a key are told apart by counting them, which takes the whole table.
-    return position if converter.keyed else None
 
 
 def _pages(database: Database, query: str, cursor: str | None, mark: Mark) -> Iterator[Sequence[Any]]:
@@ -302,8 +291,6 @@ def _next_mark(newest: list[Any], overlap_days: int) -> Mark:
 
 
 def _day(value: Any) -> date | None:
-    text = str(value)
-    try:
-        return date.fromisoformat(text[:10]) if re.match(r"(19|20)\d\d-", text) else None
-    except ValueError:
-        return None
+    with suppress(ValueError):
+        return date.fromisoformat(str(value)[:10]) if re.match(r"(19|20)\d\d-", str(value)) else None
+    return None

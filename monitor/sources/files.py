@@ -11,6 +11,7 @@ RADIOTHERAPY = "1.2.840.10008.5.1.4.1.1.481."
 # Office's lock files, copies in progress, Windows's own files, and what an earlier audit wrote.
 _IGNORED_START = "~$"
 _IGNORED_ENDS = (".tmp", ".part", ".crdownload", "thumbs.db", "desktop.ini", "ct_scores.csv")
+NO_SUCH_PATH = "path does not exist. Check its spelling, and that its drive is mounted."
 
 
 def walk(top: Path, hidden: str, *, follow_links: bool, recurse: bool = True) -> tuple[list[Path], dict[Path, OSError]]:
@@ -35,7 +36,7 @@ def walk(top: Path, hidden: str, *, follow_links: bool, recurse: bool = True) ->
 def files_under(path: Path) -> dict[Path, os.stat_result]:
     """Every file at or under a path. A folder that cannot be listed is an error: its files would be missed."""
     if not path.exists():
-        raise UserError("path does not exist. Check its spelling, and that its drive is mounted.")
+        raise UserError(NO_SUCH_PATH)
     files = [path]
     if path.is_dir():
         files, unlisted = walk(path, hidden=".", follow_links=False)

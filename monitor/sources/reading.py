@@ -19,7 +19,7 @@ from monitor.sources.columns.convert import Reading
 from monitor.sources.columns.identity import digest
 from monitor.sources.columns.mapping import check_conventions
 from monitor.sources.columns.schemas import CT, WEIGHTS, Schema
-from monitor.sources.files import files_under, newest_first
+from monitor.sources.files import NO_SUCH_PATH, files_under, newest_first
 from monitor.sources.folder import read_folder
 from monitor.sources.paths import Found, by_accession, find, read_weights, with_weights
 from monitor.sources.tables.table import is_table, read_table
@@ -59,15 +59,11 @@ def read_paths(
     *,
     mapping: Mapping[str, str] | None = None,
     units: Mapping[str, str] | None = None,
-    date_order: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    sheet: str | None = None,
     zone: tzinfo | None = None,
     predictors: Sequence[str] = (),
+    **given: str | None,
 ) -> Found:
-    """Without a zone, times stay as given and are labelled UTC."""
-    given = {"date_order": date_order, "decimal": decimal, "encoding": encoding, "sheet": sheet}
+    """`given` are further keys of `Conventions`. Without a zone, times stay as written and are labelled UTC."""
     try:
         conventions = Conventions.model_validate({"columns": mapping or {}, "units": units or {}, **given})
     except ValidationError as error:
@@ -96,7 +92,7 @@ def read_exports(source: Source, mark: Mark, reading: Reading) -> Iterator[Batch
 def read_listing(source: Source, reading: Reading) -> Batch | None:
     """A path that is one table of records and their files. None for any other path."""
     if not (source.path and source.path.exists()):
-        raise UserError("path does not exist. Check its spelling, and that its drive is mounted.")
+        raise UserError(NO_SUCH_PATH)
     if not is_table(source.path):
         return None
     table = read_table(source.path, reading)
@@ -121,8 +117,6 @@ def _read_database(source: Source, mark: Mark, reading: Reading, packs: RulePack
 
 
 def _with_full_paths(rows: pd.DataFrame, folder: Path) -> pd.DataFrame:
-    if "path" not in rows:
-        return rows
     columns = [name for name in ("path", "structures") if name in rows]
     return rows.assign(**{n: rows[n].map(lambda path: path and str(folder / path)).astype(str) for n in columns})
 

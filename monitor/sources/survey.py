@@ -1,8 +1,8 @@
 """Looking at a source before it is used: its columns for `check`, and a first guess at its keys for `init`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from monitor.config.sources import Conventions, Source
 from monitor.errors import Rejected, UserError
 from monitor.sources.columns.cells import cells_of
 from monitor.sources.columns.convert import Converter, Reading
-from monitor.sources.columns.mapping import Column, Unsettled, chosen, lacking, match, squash
+from monitor.sources.columns.mapping import Column, chosen, lacking, match, squash
 from monitor.sources.columns.schemas import SCHEMAS
 from monitor.sources.database import Database, connect, one_select
 from monitor.sources.files import RADIOTHERAPY, STRUCTURED_REPORTS, files_under, newest_first, sop_class
@@ -73,15 +73,12 @@ def propose_for_path(path: Path) -> Iterator[Proposal]:
             kinds.add(sop_class(file) or "")
     has_plans = any(kind.startswith(RADIOTHERAPY) for kind in kinds)
     has_reports = any(kind.startswith(STRUCTURED_REPORTS) for kind in kinds)
-    lists_plans = is_table(path) and not _map_table(path, _reading("plans")).lacking
-    records = "plans" if lists_plans else "ct"
+    as_plans = _reading("plans")
+    records = "plans" if is_table(path) and not Mapped.of(table_headers(path, as_plans), as_plans).lacking else "ct"
     table, mapped = _best_table(files, _reading(records))
     if table and mapped and not (mapped.lacking and (has_plans or has_reports)):
-        proposal = Proposal({"name": "exports", "records": records}, mapped)
-        try:
-            yield _with_conventions(proposal, read_table(table, _reading(records)).converter)
-        except (Unsettled, Rejected) as question:
-            yield replace(proposal, open_questions=[str(question)])
+        keys = {"name": "exports", "records": records}
+        yield _tried(keys, mapped, lambda: read_table(table, _reading(records)).converter)
     elif has_reports:
         yield Proposal({"name": "dose-reports", "records": "ct"})
     if has_plans:
@@ -113,36 +110,36 @@ def _propose_query(database: Database, records: str, mapped: Mapped, table: str)
     by_spelling = {squash(header): header for header in mapped.headers}
     if cursor := next((by_spelling[name] for name in _CURSORS if name in by_spelling), None):
         keys["cursor"] = cursor
-    proposal = Proposal(keys, mapped)
-    try:
+
+    def convert_sample() -> Converter:
         converter = Converter(mapped.headers, _reading(records))
         sample = next(database.pages(one_select(keys["query"]), {}, _SAMPLE_ROWS))
         converter.convert(cells_of(sample, converter.positions))
+        return converter
+
+    return _tried(keys, mapped, convert_sample)
+
+
+def _tried(keys: dict[str, str], mapped: Mapped, convert: Callable[[], Converter | None]) -> Proposal:
+    """What a sample proves is written down, since tomorrow's few rows may not prove it."""
+    try:
+        converter = convert()
     except UserError as question:
-        return replace(proposal, open_questions=[str(question)])
-    return _with_conventions(proposal, converter)
-
-
-def _with_conventions(proposal: Proposal, converter: Converter | None) -> Proposal:
-    """What this sample proves, tomorrow's few rows may not."""
+        return Proposal(keys, mapped, [str(question)])
     assert converter
     proven = {"date_order": converter.date_order, "decimal": "," if converter.decimal == "," else None}
-    return replace(proposal, keys=proposal.keys | {key: value for key, value in proven.items() if value})
+    return Proposal(keys | {key: value for key, value in proven.items() if value}, mapped)
 
 
 def _reading(records: str) -> Reading:
     return Reading(SCHEMAS[records], Conventions(), UTC)
 
 
-def _map_table(path: Path, reading: Reading) -> Mapped:
-    return Mapped.of(table_headers(path, reading), reading)
-
-
 def _best_table(files: Sequence[Path], reading: Reading) -> tuple[Path | None, Mapped | None]:
     found = []
     for path in [path for path in files if is_table(path)][:_SAMPLE_TABLES]:
         with suppress(Rejected, OSError):
-            found.append((path, _map_table(path, reading)))
+            found.append((path, Mapped.of(table_headers(path, reading), reading)))
             if not found[-1][1].lacking:
                 break
     return max(found, key=lambda table: table[1].fit) if found else (None, None)

@@ -78,10 +78,8 @@ class Converter:
 
     @property
     def notes(self) -> list[str]:
-        notes = list(self._notes)
-        for header, count in self._unreadable.items():
-            notes.append(f'{count:,} cells of column "{header}" are not numbers, and count as missing.')
-        return notes
+        note = '{:,} cells of column "{}" are not numbers, and count as missing.'
+        return [*self._notes, *(note.format(count, header) for header, count in self._unreadable.items())]
 
     def convert(self, cells: Cells) -> pd.DataFrame:
         """Every field, `key`, `status` and `reason`."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from monitor.ct.events import FIELDS, NUMBERS
+from monitor.ct.events import DOSES, FIELDS, NUMBERS
 from monitor.sources.columns.cells import distinct
 
 _ACQUISITION_TYPES = {
@@ -29,7 +29,7 @@ def finish_events(rows: pd.DataFrame) -> pd.DataFrame:
     rows["phantom_cm"] = _by_value(rows["phantom_cm"], _phantom_cm, float)
     _fold_phantom_columns(rows)
     rows["dlp_mgycm"] = rows["dlp_mgycm"].fillna(_lone_totals(rows))
-    for name in set(NUMBERS) - {"ctdivol_mgy", "dlp_mgycm", "age_years"}:
+    for name in set(NUMBERS) - {*DOSES, "age_years"}:
         if (rows[name] <= 0).any():  # scanners write zero for "does not apply"
             rows[name] = rows[name].where(rows[name] > 0)
     if (born := rows.pop("birth_date")).notna().any():

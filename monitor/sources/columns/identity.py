@@ -50,14 +50,10 @@ class Tally:
 
     def earlier(self, hashes: np.ndarray) -> np.ndarray:
         """How often each hash has come before."""
-        order = np.argsort(hashes, kind="stable")
-        ordered = hashes[order]
-        start = np.searchsorted(self._seen, ordered)
-        counts = np.empty(len(hashes), np.int64)
-        in_batch = np.arange(len(ordered)) - np.searchsorted(ordered, ordered)
-        counts[order] = np.searchsorted(self._seen, ordered, "right") - start + in_batch
-        self._seen = np.insert(self._seen, start, ordered)
-        return counts
+        in_batch = pd.Series(hashes).groupby(hashes, sort=False).cumcount().to_numpy()
+        before = np.searchsorted(self._seen, hashes, "right") - np.searchsorted(self._seen, hashes)
+        self._seen = np.sort(np.append(self._seen, hashes), kind="stable")  # quick on what is mostly in order
+        return before + in_batch
 
 
 def content_keys(rows: pd.DataFrame, tally: Tally) -> pd.Series:

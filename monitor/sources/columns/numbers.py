@@ -35,10 +35,9 @@ class NumberColumn:
     def __init__(self, cells: pd.Series, header: str, field: Field) -> None:
         self._header = header
         self.votes: Counter[str] = Counter()
-        if pd.api.types.is_numeric_dtype(cells.dtype):
-            self._typed = cells.to_numpy(float, na_value=np.nan)
+        self._typed = cells.to_numpy(float, na_value=np.nan) if pd.api.types.is_numeric_dtype(cells.dtype) else None
+        if self._typed is not None:
             return
-        self._typed = None
         self._places, values = distinct(cells)
         self._values = np.full(len(values), np.nan)
         self._own_factor = np.full(len(values), np.nan)

@@ -108,9 +108,8 @@ def _plain_dates(days: pd.Series) -> Iterator[pd.Series]:
         milliseconds = spelt.astype(float) * np.where(spelt.str.fullmatch(r"\d{13}"), 1, 1000)
         yield pd.to_datetime(milliseconds.round().astype("int64"), unit="ms")
     if len(spelt := days[days.str.fullmatch(_YEAR_FIRST)]):
-        yield pd.to_datetime(
-            spelt.str.replace(_YEAR_FIRST, r"\1-\2-\3", regex=True), format="%Y-%m-%d", errors="coerce"
-        )
+        iso = spelt.str.replace(_YEAR_FIRST, r"\1-\2-\3", regex=True)
+        yield pd.to_datetime(iso, format="%Y-%m-%d", errors="coerce")
     if len(spelt := days[(" " + days).str.count(_MONTH) == 1]):
         numbers = _extract(spelt, r"^\D*(?P<day>\d+)\D+(?P<year>\d+)\D*$")
         year_first = numbers["day"].str.len() == 4

@@ -60,7 +60,7 @@ def read_registration(dataset: Dataset) -> Field:
     check_size(dimensions)
     row, column = np.array(grid.ImageOrientationPatient, dtype=float).reshape(2, 3)
     origin_mm, spacing_mm = np.array([grid.ImagePositionPatient, grid.GridResolution], dtype=float)
-    axes = lattice_axes(origin_mm, spacing_mm, np.column_stack([row, column, np.cross(row, column)]), dimensions)
+    axes = _axes(origin_mm, spacing_mm, np.column_stack([row, column, np.cross(row, column)]), dimensions)
     if len(grid.VectorGridData or b"") != 12 * math.prod(dimensions):
         raise Incomplete("The vectors do not fill the grid: the file is damaged or cut short. Copy or export it again.")
     order = ">" if dataset.original_encoding[1] is False else "<"
@@ -137,7 +137,7 @@ def read_itk(path: Path) -> Field:
     elif image.HasMetaDataKey("xyzt_units") and image.GetMetaData("xyzt_units") == "1":
         vectors *= UNIT_MM["m"]  # ITK has converted the grid, but not the vectors
     origin_mm, spacing_mm = unit_mm * np.array([image.GetOrigin(), image.GetSpacing()])
-    axes = lattice_axes(origin_mm, spacing_mm, np.reshape(image.GetDirection(), (3, 3)), image.GetSize())
+    axes = _axes(origin_mm, spacing_mm, np.reshape(image.GetDirection(), (3, 3)), image.GetSize())
     field = Field(axes, vectors[..., ::-1])
     # 3D Slicer's mark for a field that runs from the moving image to the fixed one.
     kind = "displacement field type"
@@ -178,15 +178,13 @@ def reverse_axes(matrix: np.ndarray) -> np.ndarray:
     return matrix[np.ix_([2, 1, 0, 3], [2, 1, 0, 3])]
 
 
-def lattice_axes(
-    origin_mm: np.ndarray, spacing_mm: np.ndarray, directions: np.ndarray, dimensions: Sequence[int]
-) -> np.ndarray:
+def _axes(origin_mm: np.ndarray, spacing_mm: np.ndarray, directions: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
     """`directions` has one column for each axis of the grid."""
     if not np.isfinite([origin_mm, spacing_mm]).all() or (spacing_mm <= 0).any():
         raise Rejected("The grid's position or spacing is missing or impossible. Export the field again.")
     if not np.allclose(directions.T @ directions, np.eye(3), atol=0.01):
         raise Rejected("The grid's axes are not perpendicular unit vectors. Export the field again.")
-    width_mm = float((spacing_mm * dimensions).max())
+    width_mm = float((spacing_mm * sizes).max())
     if not MIN_WIDTH_MM <= width_mm <= MAX_WIDTH_MM:
         raise Rejected(f"The grid is {width_mm:.3g} mm wide, which looks like other units. Export it in millimetres.")
     axes = np.eye(4)

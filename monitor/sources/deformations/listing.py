@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, tzinfo
@@ -27,6 +27,7 @@ EXTENSION = re.compile(r"(\.[a-z]+)+$", re.IGNORECASE)
 DIGITS = re.compile(r"([0-9]+)")
 DAY_FOLDER = re.compile(r"20\d\d-?[01]\d-?[0-3]\d")
 UNNUMBERED = "Its name holds no fraction number, though the others do. Rename it, or move it out."
+NO_FIELD = "No displacement field was found. Give DICOM Deformable Spatial Registration, MHA, NRRD or NIfTI files."
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def list_fields(paths: Iterable[Path], *, zone: tzinfo) -> pd.DataFrame:
     for field in sorted(fields, key=lambda field: natural_key(field.file.path)):
         planning = max(field.frames, key=uses.__getitem__, default="")
         courses[(field.patient_id, planning) if planning else (str(field.folder), "")].append(field)
-    rows = []
+    rows: list[dict[str, Any]] = []
     for (owner, planning), course in courses.items():
         numbers = numbers_in([field.file.path for field in course])
         if numbers is None and not all(field.dated for field in course):
@@ -74,9 +75,7 @@ def list_course(paths: Sequence[Path], structures: Path | None) -> tuple[pd.Data
     fields, structure_sets = _survey(files)
     fields = [field for field in fields if not field.rigid] or fields
     if not fields:
-        raise UserError(
-            "No displacement field was found. Give DICOM Deformable Spatial Registration, MHA, NRRD or NIfTI files."
-        )
+        raise UserError(NO_FIELD)
     numbers = numbers_in([field.file.path for field in fields])
     if numbers is None:
         if any(path.is_dir() for path in paths) or is_shell_order([field.file.path for field in fields]):
@@ -123,35 +122,26 @@ def _first(structure_sets: Sequence[Header]) -> Path | None:
 
 
 def _rows(
-    course_id: str,
-    fields: Sequence[FieldFile],
-    numbers: Sequence[int | None] | None,
-    structures: Path | None,
-    zone: tzinfo,
-) -> list[dict[str, Any]]:
-    rows = []
+    course_id: str, fields: list[FieldFile], numbers: list[int | None] | None, structures: Path | None, zone: tzinfo
+) -> Iterator[dict[str, Any]]:
     for field, number in zip(fields, numbers or [None] * len(fields), strict=True):
-        file = field.file
         stray = bool(numbers) and number is None
-        rows.append(
-            {
-                "key": digest(file.path),
-                "status": "rejected" if stray else "",
-                "reason": UNNUMBERED if stray else "",
-                "course_id": course_id,
-                "fraction": number,
-                "acquired_at": field.dated.replace(tzinfo=zone) if field.dated else file.modified,
-                "path": str(file.path),
-                "structures": str(structures or ""),
-                "patient_id": field.patient_id,
-                "stamp": digest(file.size, file.modified_ns),
-            }
-        )
-    return rows
+        yield {
+            "key": digest(field.file.path),
+            "status": "rejected" if stray else "",
+            "reason": UNNUMBERED if stray else "",
+            "course_id": course_id,
+            "fraction": number,
+            "acquired_at": field.dated.replace(tzinfo=zone) if field.dated else field.file.modified,
+            "path": str(field.file.path),
+            "structures": str(structures or ""),
+            "patient_id": field.patient_id,
+            "stamp": digest(field.file.size, field.file.modified_ns),
+        }
 
 
-def _frame(rows: list[dict[str, Any]], zone: tzinfo) -> pd.DataFrame:
-    frame = pd.DataFrame(rows, columns=COLUMNS.split()).astype({"fraction": float})
+def _frame(rows: Iterable[dict[str, Any]], zone: tzinfo) -> pd.DataFrame:
+    frame = pd.DataFrame(list(rows), columns=COLUMNS.split()).astype({"fraction": float})
     return frame.assign(acquired_at=pd.to_datetime(frame["acquired_at"], utc=True).dt.tz_convert(zone))
 
 

@@ -171,10 +171,8 @@ def dated(dataset: Dataset) -> datetime | None:
     """The approval, or else the nearest thing to it. Anonymisers leave blanks and dates such as 1901."""
     for stem in ("Review", "RTPlan", "StructureSet", "Content", "InstanceCreation", "Study"):
         day, time = (re.sub(r"[-:]", "", text(dataset, stem + part)) for part in ("Date", "Time"))
-        try:
+        with suppress(ValueError):
             moment = datetime.strptime(day + time.partition(".")[0].ljust(6, "0"), "%Y%m%d%H%M%S")
-        except ValueError:
-            continue
-        if FIRST_YEAR <= moment.year <= LAST_YEAR:
-            return moment
+            if FIRST_YEAR <= moment.year <= LAST_YEAR:
+                return moment
     return None

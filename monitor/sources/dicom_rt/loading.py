@@ -151,7 +151,7 @@ def _course_dose(files: PlanFiles, prescription_gy: float | None) -> tuple[Dose,
         if len(delivery.group_fractions) != 1 or not delivery.fractions:
             raise Rejected("The dose is for one session, of an unknown number of fractions. Export the plan's dose.")
         notes.append(f"The dose is for one fraction, and was multiplied by {delivery.fractions}.")
-        return dose.times(delivery.fractions), notes
+        dose = dose.times(delivery.fractions)
     return dose, notes
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset, uid
-from pydicom.dataset import FileMetaDataset
 from pydicom.valuerep import format_number_as_ds
 
 from monitor.geometry.grid import Grid
@@ -26,10 +25,9 @@ def write_dose(path: Path, grid: Grid, dose_gy: np.ndarray, files: PlanFiles) ->
     now = datetime.now()
     with reading("structure set"):
         source = read_whole(structure_set.file.path, "structure set")
-        copied = {keyword: text(source, keyword) for keyword in PATIENT_AND_STUDY}
         dataset = _dataset(
             SpecificCharacterSet="ISO_IR 192",
-            **copied,
+            **{keyword: text(source, keyword) for keyword in PATIENT_AND_STUDY},
             SOPClassUID=uid.RTDoseStorage,
             SOPInstanceUID=uid.generate_uid(),
             StudyInstanceUID=structure_set.study or uid.generate_uid(),
@@ -50,9 +48,8 @@ def write_dose(path: Path, grid: Grid, dose_gy: np.ndarray, files: PlanFiles) ->
             DoseComment=PREDICTION,
             ReferencedRTPlanSequence=_reference(uid.RTPlanStorage, uid.generate_uid()),
             ReferencedStructureSetSequence=_reference(uid.RTStructureSetStorage, structure_set.uid),
-            **_image(grid, dose_gy),
         )
-        dataset.file_meta = FileMetaDataset()
+        _add_image(dataset, grid, dose_gy)
         dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian
         dataset.save_as(buffer := io.BytesIO(), enforce_file_format=True)
     path.write_bytes(buffer.getvalue())
@@ -69,28 +66,18 @@ def _reference(sop_class: str, instance: str) -> list[Dataset]:
     return [_dataset(ReferencedSOPClassUID=sop_class, ReferencedSOPInstanceUID=instance)]
 
 
-def _image(grid: Grid, dose_gy: np.ndarray) -> dict[str, object]:
+def _add_image(dataset: Dataset, grid: Grid, dose_gy: np.ndarray) -> None:
     def decimals(values: tuple[float, ...] | np.ndarray) -> list[str]:
         return [format_number_as_ds(round(float(value), 6)) for value in values]
 
     known_gy = np.maximum(np.nan_to_num(dose_gy), 0)
     gy_per_count = float(f"{max(known_gy.max(), 1.0) / 65_000:.3e}")  # leaves room in 16 bits for its own rounding
-    return {
-        "ImagePositionPatient": decimals(grid.origin_mm[::-1]),
-        "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
-        "PixelSpacing": decimals(grid.spacing_mm[1:]),
-        "SliceThickness": None,
-        "GridFrameOffsetVector": decimals(grid.centres_mm(0) - grid.origin_mm[0]),
-        "FrameIncrementPointer": 0x3004000C,
-        "NumberOfFrames": grid.shape[0],
-        "Rows": grid.shape[1],
-        "Columns": grid.shape[2],
-        "SamplesPerPixel": 1,
-        "PhotometricInterpretation": "MONOCHROME2",
-        "BitsAllocated": 16,
-        "BitsStored": 16,
-        "HighBit": 15,
-        "PixelRepresentation": 0,
-        "DoseGridScaling": gy_per_count,
-        "PixelData": np.round(known_gy / gy_per_count).astype("<u2").tobytes(),
-    }
+    counts = np.round(known_gy / gy_per_count).astype("<u2").reshape(grid.shape)
+    dataset.set_pixel_data(counts, "MONOCHROME2", 16, generate_instance_uid=False)
+    dataset.DoseGridScaling = gy_per_count
+    dataset.ImagePositionPatient = decimals(grid.origin_mm[::-1])
+    dataset.ImageOrientationPatient = [1, 0, 0, 0, 1, 0]
+    dataset.PixelSpacing = decimals(grid.spacing_mm[1:])
+    dataset.SliceThickness = None
+    dataset.GridFrameOffsetVector = decimals(grid.centres_mm(0) - grid.origin_mm[0])
+    dataset.FrameIncrementPointer = dataset["GridFrameOffsetVector"].tag

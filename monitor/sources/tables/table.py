@@ -13,7 +13,6 @@ from monitor.errors import Rejected
 from monitor.sources.columns.cells import BROKEN, Cells, as_text, cell_text
 from monitor.sources.columns.convert import Converter, Reading
 from monitor.sources.columns.mapping import OtherContent, lacking, match, unit_named
-from monitor.sources.tables import limits
 from monitor.sources.tables.delimited import Delimited, open_delimited
 from monitor.sources.tables.workbook import Sheet, open_workbook
 
@@ -59,32 +58,19 @@ class Unfolding:
         whole = [dict(enumerate(study)) | events[number] for number in sorted(events)]
         return cls([*(headers[at] for at in study), *names], whole, len(study))
 
-    def sources(self, positions: Sequence[int]) -> list[int]:
-        return sorted({event[position] for event in self.events for position in positions if position in event})
-
     def unfold(self, cells: Cells, positions: Sequence[int]) -> Cells:
         own = [position for position in positions if position >= self.shared]
         if not own:
             return {at: cells[self.events[0][at]] for at in positions} | {BROKEN: cells[BROKEN]}
-        count = len(next(iter(cells.values())))
-        rows = []
+        parts = []
         for event in self.events:
-            filled = np.full(count, event is self.events[0])  # a study without events is still a record
+            filled = np.full(len(cells[BROKEN]), event is self.events[0])  # a study without events is still a record
             for position in event.keys() & own:
                 filled |= (as_text(cells[event[position]]) != "").to_numpy()
-            rows.append(np.flatnonzero(filled))
-        studies = np.concatenate(rows)
-        order = np.argsort(studies, kind="stable")
-
-        def stacked(position: int) -> pd.Series:
-            parts = [
-                cells[event[position]].iloc[some].to_numpy(object) if position in event else np.full(len(some), None)
-                for event, some in zip(self.events, rows, strict=True)
-            ]
-            return pd.Series(np.concatenate(parts)[order], dtype=object)
-
-        broken = cells[BROKEN].iloc[studies[order]].reset_index(drop=True)
-        return {position: stacked(position) for position in positions} | {BROKEN: broken}
+            columns = {at: cells[event[at]][filled].astype(object) for at in positions if at in event}
+            parts.append(pd.DataFrame(columns | {BROKEN: cells[BROKEN][filled]}, copy=False))
+        rows = pd.concat(parts).sort_index(kind="stable", ignore_index=True)
+        return {position: rows[position] for position in (*positions, BROKEN)}
 
 
 def is_table(path: Path) -> bool:
@@ -133,7 +119,6 @@ def _header_row(top: list[list[str]], reading: Reading) -> tuple[tuple[int, int]
     """The row that names the most fields: titles and filters often stand above it."""
     scores = []
     for row in top:
-        limits.refuse_beyond(len(row), limits.MAX_COLUMNS, "columns")
         layout = match(Unfolding.of(row).headers, reading.schema, reading.conventions)
         scores.append((-len(lacking(layout, reading.schema)), len(layout)))
         if scores[-1][0] == 0 and len(layout) > 3:  # more than a title is likely to name
@@ -158,7 +143,8 @@ def _cells(grid: Grid, header_row: int, reading: Reading) -> tuple[Converter, Ce
     headers, above = _headers(grid.top, header_row, reading)
     unfolding = Unfolding.of(headers)
     converter = Converter(unfolding.headers, reading, usual_mark=grid.usual_mark)
-    cells = grid.body(above, len(headers), sorted({0, *unfolding.sources(converter.positions)}))
+    needed = {event[at] for event in unfolding.events for at in event.keys() & converter.positions}
+    cells = grid.body(above, len(headers), sorted({0, *needed}))
     wanted = ~_is_filler(cells, headers)
     if not wanted.all() and (others := [at for at in range(len(headers)) if at not in cells]):
         wanted |= ~_is_filler(grid.body(above, len(headers), others), headers)
