@@ -12,8 +12,7 @@ from monitor.ct.checks.base import gather
 from monitor.ct.checks.scoring import adjust, score, score_table
 from monitor.ct.control import adjustments
 from monitor.ct.control.baselines import CtCharts, chart_points
-from monitor.ct.control.drift import run_charts
-from monitor.ct.control.drift_exams import DriftExams
+from monitor.ct.control.drift import DriftExams, run_charts
 from monitor.ct.control.peers import above_peers
 from monitor.ct.control.silence import silences
 from monitor.ct.events import SCORE_NUMBERS

@@ -104,9 +104,8 @@ def _site_ranges(scans: Scans, packs: RulePacks) -> Iterator[tuple[Limit, np.nda
     unclaimed = streams["acquisition_type"] != "stationary"
     for rule in sorted(rules.site_rules(packs).range, key=lambda rule: not rule.scanner):
         protocol = plain(rule.protocol)
-        fits = unclaimed & (
-            (streams["protocol_name"] == protocol) | streams["protocol_key"].str.startswith(f"{protocol}|")
-        )
+        fits = (streams["protocol_name"] == protocol) | streams["protocol_key"].str.startswith(f"{protocol}|")
+        fits &= unclaimed
         if rule.scanner:
             fits &= scanner == plain(rule.scanner)
         unclaimed &= ~fits

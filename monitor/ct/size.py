@@ -11,22 +11,10 @@ DIAMETER, BUILD, WEIGHT, UNMEASURED = range(4)
 SIZE_CLASSES = 5
 UNKNOWN, SMALL, MEDIUM, LARGE, VERY_LARGE = range(SIZE_CLASSES)
 
-# The first columns may also vary by scanner and by protocol; the rest only by body region.
-TERMS = (
-    "size",
-    "size squared",
-    "no size recorded",
-    "diameter recorded",
-    "male, no size recorded",
-    "weight alone recorded",
-    "size from weight alone",
-    "size from diameter",
-    "male",
-    "age",
-    "age, no size recorded",
-    "height",
-)
-LOCAL_TERMS = 5
+# These may also vary by scanner and by protocol; the other terms only by body region.
+LOCAL_TERMS = ("size", "size squared", "no size recorded", "diameter recorded", "male, no size recorded")
+_MEASURE_TERMS = ("weight alone recorded", "size from weight alone", "size from diameter")
+TERMS = (*LOCAL_TERMS, *_MEASURE_TERMS, "male", "age", "age, no size recorded", "height")
 
 # A middling patient of each age band. These only centre the terms: every slope and offset is fitted.
 _TRUNK_CM = np.array([13.0, 16, 19, 23, 26, 28])

@@ -137,9 +137,7 @@ def sort_into_streams(events: pd.DataFrame, packs: RulePacks) -> Scans:
         "measure": (np.where(ctdivol > 0, 0, 1), ["CTDIvol", "DLP"]),
         "since": (np.searchsorted(changes, day, "right"), [-(10**6), *changes]),
     }
-    combined = np.zeros(len(events), np.int64)
-    for codes, names in parts.values():
-        combined = combined * len(names) + codes
+    combined = np.ravel_multi_index([codes for codes, _ in parts.values()], [len(names) for _, names in parts.values()])
     spelling, distinct = pd.factorize(combined)
     latest = np.zeros(len(distinct), np.intp)
     latest[spelling] = np.arange(len(events))

@@ -4,6 +4,7 @@ Intercepts are not penalised. The solver is a primal-dual interior-point method 
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -75,8 +76,7 @@ def wasserstein(
     return RobustFit(beta, group_median(design.group, y - design.x @ beta, design.groups), epsilon)
 
 
-@dataclass(frozen=True)
-class _Point:
+class _Point(NamedTuple):
     """Each residual is `above` − `below`, both positive. `sign` is its dual variable, between −1 and 1."""
 
     above: np.ndarray
@@ -87,9 +87,7 @@ class _Point:
         return float(self.above @ (1 - self.sign) + self.below @ (1 + self.sign)) / len(self.sign)
 
     def moved(self, step: "_Point", length: float) -> "_Point":
-        return _Point(
-            self.above + length * step.above, self.below + length * step.below, self.sign + length * step.sign
-        )
+        return _Point(*(now + length * change for now, change in zip(self, step, strict=True)))
 
     def reach(self, step: "_Point") -> float:
         """The share of a step that keeps every variable within its bounds."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -14,7 +14,7 @@ from monitor.ct.dose_limits import LimitChecks, check_limits
 from monitor.ct.model import quantities
 from monitor.ct.model.models import CtModel, leverage, predict
 from monitor.ct.model.regression import Prediction
-from monitor.ct.model.usual_settings import ACQUISITIONS, SETTINGS, Departure, acquisition_counts, setting_values
+from monitor.ct.model.usual_settings import ACQUISITIONS, SETTINGS, Departure, setting_values
 from monitor.ct.size import Sizes
 from monitor.ct.streams import Scans, modulation_off
 from monitor.findings.check import URGENT_RATIO, Check
@@ -64,7 +64,7 @@ def gather(
 
     usual, size = model.habits, sizes.size_class
     departures = {name: usual.departure(name, scans, size, setting_values(scans, name), learnt) for name in SETTINGS}
-    departures[ACQUISITIONS] = usual.departure(ACQUISITIONS, scans, size, acquisition_counts(scans, exams), exam_learnt)
+    departures[ACQUISITIONS] = usual.departure(ACQUISITIONS, scans, size, exams.acquisitions, exam_learnt)
     dose = predict(model.dose, rows, learnt, caution)
     _allow_for_tube_limit(dose, scans, model)
     _allow_for_voltage_step(dose, departures["kvp"])
@@ -76,7 +76,7 @@ def gather(
         reference=dose,
         technique=predict(model.technique, quantities.technique_rows(scans, rows), learnt),
         length=predict(model.length, quantities.length_rows(scans, rows), learnt, caution),
-        exam_dlp=predict(model.exam_dlp, quantities.exam_rows(exams, rows), exam_learnt, caution),
+        exam_dlp=predict(model.exam_dlp, replace(rows, y=np.log(exams.dlp_mgycm)), exam_learnt, caution),
         leverage=hat,
         high_leverage=high_leverage,
         departures=departures,
@@ -139,9 +139,8 @@ class CtCheck(Check[Evidence, np.ndarray, Failure]):
     scope: Literal["each scan", "worst scan", "exam"] = "each scan"
     raises: Literal["outlier", "limit", ""] = "outlier"  # a "limit" alone joins one finding for its whole protocol
     of_dose = False  # whether it finds a wrong dose in one event, which is urgent at three times the expected
-    waived_by: tuple[Rule, ...] = ()
+    waived_by: tuple[Rule, ...] = ()  # with "approved_level", a drift that is found later may take its finding over
     raised_by: tuple[Rule, ...] = ()
-    withdrawn_by_drift = False  # whether a drift that is found later may take its finding over
 
     def urgent(self, evidence: Evidence, result: np.ndarray) -> np.ndarray:
         return result & self.of_dose & (evidence.reference.excess >= np.log(URGENT_RATIO))

@@ -20,7 +20,6 @@ class ExamDlp(CtCheck):
     advice_rank = LAST
     scope = "exam"
     waived_by = ("new_stream", "drift", "approved_level")
-    withdrawn_by_drift = True
 
     def test(self, evidence: Evidence) -> np.ndarray:
         total, least = evidence.exam_dlp, max(_LEAST_EXCESS, evidence.least_excess)
@@ -32,9 +31,9 @@ class ExamDlp(CtCheck):
         return "repeat" in failure.flags or (self.flag in failure.flags and not one_high_dose)
 
     def sentences(self, failure: Failure) -> Iterator[str]:
-        exams = failure.evidence.exams
-        total = exams.dlp_mgycm[exams.of_event[failure.row]]
-        ratio = math.exp(failure.evidence.exam_dlp.excess[exams.first_of(failure.row)])
+        first = failure.evidence.exams.first_of(failure.row)
+        total = failure.evidence.exams.dlp_mgycm[first]
+        ratio = math.exp(failure.evidence.exam_dlp.excess[first])
         if math.isfinite(ratio):
             yield f"the exam's DLP was {figure(total)} mGy·cm, {compared(ratio)} the {figure(total / ratio)} expected"
 

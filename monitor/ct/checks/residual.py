@@ -20,7 +20,6 @@ class Residual(CtCheck):
     of_dose = True
     waived_by = ("new_stream", "drift", "approved_level")
     raised_by = ("pinned_baseline",)
-    withdrawn_by_drift = True
 
     def test(self, evidence: Evidence) -> np.ndarray:
         return evidence.dose.is_off(evidence.least_excess)

@@ -37,7 +37,6 @@ class RareSetting(CtCheck):
     scope = "worst scan"
     of_dose = True
     waived_by = ("drift", "approved_level")
-    withdrawn_by_drift = True
 
     def test(self, evidence: Evidence) -> np.ndarray:
         return np.any([is_unusual(evidence, name) for name in SETTINGS], axis=0)

@@ -10,7 +10,7 @@ from monitor.ct.checks.base import Evidence
 from monitor.ct.checks.scoring import Scored, adjust, checks, flagged_by
 from monitor.ct.checks.setting import is_unusual
 from monitor.ct.control.baselines import CtCharts, Points
-from monitor.ct.control.drift_exams import DriftExams
+from monitor.ct.control.drift import DriftExams
 from monitor.ct.model.fit import LEAST_SHIFT
 from monitor.ct.model.regression import LIMIT_Z, OWN_EVENTS
 from monitor.ct.model.usual_settings import SETTINGS
@@ -156,7 +156,7 @@ def superseded_by_drift(drift: DriftExams, least_excess: float) -> list[int]:
     rows = np.flatnonzero((scans.seconds >= drift.state.changed_s) & ~new)
     earlier = scans.events.iloc[rows]
     outlying = flagged_by(earlier["flags"], lambda check: check.raises == "outlier")
-    ordinary = ~flagged_by(earlier["flags"], lambda check: check.raises and not check.withdrawn_by_drift)
+    ordinary = ~flagged_by(earlier["flags"], lambda check: check.raises and "approved_level" not in check.waived_by)
     ordinary &= _within(drift.excess[rows], LIMIT_Z * drift.sd[rows], least_excess)
 
     # What was urgent stays. The window has no expected DLP, so the baseline stands in for that.

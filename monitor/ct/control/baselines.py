@@ -201,11 +201,11 @@ class Track:
     level: Level = field(default_factory=Level)
     held: list[tuple[float, float, float]] = field(default_factory=list)
 
-    def resume(self, start: int) -> None:
+    def __post_init__(self) -> None:
         if self.chart.pinned:
             self.level = self.chart.pinned
         else:
-            self._relearn(self.positions[self.positions < start], self.chart.held_back)
+            self._relearn(self.positions[~self.exams.news[self.positions]], self.chart.held_back)
 
     def add(self, z: float, value: float, sd: float, reference_mas: float, time: int) -> float:
         """Returns the greater of the chart's sums."""

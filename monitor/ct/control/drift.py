@@ -6,12 +6,14 @@ they come in one batch or night by night.
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from monitor.ct.control.baselines import LEAST_BASELINE_EXAMS, CtCharts, Drift, Level, Points, StreamChart, Track
 from monitor.ct.model.fit import LEAST_SHIFT
+from monitor.ct.model.regression import OWN_EVENTS
 from monitor.ct.streams import DAY_S, LONG_AGO_S, Scans
 from monitor.stats.control_charts import CLIP, DECISION_LIMIT, RunningCusum, clipped_mean, likeliest_onset
 from monitor.stats.groups import Members, group_median, group_sum
@@ -98,7 +100,6 @@ class _ScannerRun:
             self.charts.streams[key] = StreamChart(last_step_s if settled else LONG_AGO_S)
         model = self.exams.curves.frozen(index, self.protocol_keys[local]), self.exams.curves.sd[index].tolist()
         self.tracks[local] = Track(key, self.charts.streams[key], self.exams, positions, model, self._open_drift(key))
-        self.tracks[local].resume(self.start)
         return self.tracks[local]
 
     def _all_tracks(self, position: int) -> list[Track]:
@@ -150,7 +151,9 @@ class _ScannerRun:
         """The exams since a time, each against its stream's latest exams before that time."""
         exams, streams = self.exams, len(self.keys)
         recent = self._recent(position)
-        changed_s = np.array([self._older_change(key, since_s) for key in self.keys])
+        # A stream's own earlier drift is no evidence about its scanner.
+        older = {drift.stream: drift.changed_s for drift in self.charts.drifts if drift.detected_s < since_s}
+        changed_s = np.array([older.get(key, LONG_AGO_S) for key in self.keys])
         recent = recent[exams.seconds[recent] >= changed_s[self.local[recent]]]
         before, after = recent[exams.seconds[recent] < since_s][::-1], recent[exams.seconds[recent] >= since_s]
         before = before[Members(self.local[before], streams).ranks() < _RECENT_PER_STREAM]
@@ -161,11 +164,6 @@ class _ScannerRun:
         # Exams of one stream share the error of its level, so each is worth less the more there are.
         doubt = np.sqrt(1 + 1.5 * group_sum(stream, None, streams)[stream] / counts[stream])
         return after, exams.value[after] - level[stream], exams.sd[after] * doubt
-
-    def _older_change(self, key: str, since_s: int) -> int:
-        """A stream's own earlier drift is no evidence about its scanner."""
-        drift = self._open_drift(key)
-        return drift.changed_s if drift and drift.detected_s < since_s else LONG_AGO_S
 
     def _move_scanner(self, onset_s: int, position: int, shift: float) -> None:
         baselines = {}
@@ -250,3 +248,38 @@ def _is_broad(protocol: np.ndarray, change: np.ndarray, sd: np.ndarray, protocol
     shift = total[rest].sum() / weight[rest].sum()
     overall = total.sum() / weight.sum()
     return bool(shift * math.sqrt(weight[rest].sum()) > _BROAD_Z and shift > max(0.8 * LEAST_SHIFT, overall / 2))
+
+
+class DriftExams:
+    """The events of a drift's streams, and where each stands against its baseline."""
+
+    def __init__(self, state: Drift, window: Scans, points: Points) -> None:
+        self.state = state
+        column, key = ("key", state.stream) if state.stream else ("scanner_key", state.scanner)
+        self.rows = np.flatnonzero(window.in_streams(column, key))
+        self.scans = window.take(self.rows)
+        baseline = window.streams["key"].map({key: level.mean for key, level in state.baselines.items()})
+        # In log dose; NaN in a stream that has no baseline.
+        self.change = points.value[self.rows] - baseline.to_numpy(float)[self.scans.stream]
+        self.sd = points.sd[self.rows]
+        self.charted = points.charted[self.rows]
+        self.during = (self.scans.seconds >= state.onset_s) & (self.scans.seconds < (state.ended_s or np.inf))
+        # The exams that show the level now, or the level reached by a drift that has ended.
+        usable = self.charted & self.during & np.isfinite(self.change)
+        latest = usable & (self.scans.seconds >= state.changed_s)
+        self.measured = latest if latest.any() else usable
+        self.shift = clipped_mean(self.change[self.measured], self.sd[self.measured]) if usable.any() else state.shift
+
+    @property
+    def cases(self) -> list[int]:
+        """Those that led to the alarm, and this run's."""
+        scans = self.scans
+        return scans.case[self.during & (scans.mask("new") | (scans.seconds <= self.state.detected_s))].tolist()
+
+    @cached_property
+    def excess(self) -> np.ndarray:
+        """Each event's log dose over the level that its stream has reached."""
+        stream, streams = self.scans.stream[self.measured], len(self.scans.streams)
+        reached = group_median(stream, self.change[self.measured], streams)
+        reached[group_sum(stream, None, streams) < OWN_EVENTS] = self.shift
+        return self.change - np.where(self.during, reached[self.scans.stream], 0)

@@ -27,19 +27,11 @@ _WHOLE_SCANNER_STREAMS = 3
 
 Basis = Literal["protocol", "family", "old scanner", "old protocol"]  # what the peers are
 _LEAST_SD = 0.01  # of log dose: a fixed-current protocol has no spread at all
-# Small samples can afford only the first few.
-_ADJUSTED_FOR = (
-    "size",
-    "no size recorded",
-    "size squared",
-    "male",
-    "male, no size recorded",
-    "diameter recorded",
-    "size from diameter",
-    "weight alone recorded",
-    "size from weight alone",
-    "age",
-    "age, no size recorded",
+_ADJUSTED_FOR = (  # most important first, since small samples can afford only a few
+    *("size", "no size recorded", "size squared"),
+    *("male", "male, no size recorded"),
+    *("diameter recorded", "size from diameter", "weight alone recorded", "size from weight alone"),
+    *("age", "age, no size recorded"),
 )
 
 

@@ -1,7 +1,7 @@
 """What is learnt from a site's CT history, and which patients are too unlike it to be judged well."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,14 +9,13 @@ from scipy.special import chdtri
 
 from monitor.config.methods import CtSettings
 from monitor.ct.model.fit import fit_regression
-from monitor.ct.model.quantities import dose_rows, exam_rows, group_exams, length_rows, technique_rows
+from monitor.ct.model.quantities import dose_rows, group_exams, length_rows, technique_rows
 from monitor.ct.model.regression import Prediction, Regression, Rows
 from monitor.ct.model.usual_settings import UsualSettings, learn_usual_settings
 from monitor.ct.size import DIAMETER, TERMS, measurements, patient_sizes
 from monitor.ct.streams import Scans, sort_into_streams
 from monitor.errors import FitError
 from monitor.rulepacks import RulePacks
-from monitor.stats.groups import group_sum
 from monitor.stats.least_squares import LinearFit, fit_linear
 
 _MARKED_SHARE = 0.005  # few enough to list in a report
@@ -122,11 +121,12 @@ def fit(
     _check(dose, rows, usable, previous)
     # Where each exam is one event with only a DLP, the dose model is the exam model.
     adds_to_dose = len(exams.first) < len(scans) or (scans.streams["measure"] == "CTDIvol").any()
+    exam_rows = replace(rows, y=np.log(exams.dlp_mgycm))
     return CtModel(
         dose=dose,
         technique=fit_each(technique_rows(scans, rows), usable, 100_000, 20_000),
         length=fit_each(length_rows(scans, rows), usable, 100_000, 10_000),
-        exam_dlp=fit_each(exam_rows(exams, rows), exams.throughout(usable), 100_000, 20_000) if adds_to_dose else {},
+        exam_dlp=fit_each(exam_rows, exams.throughout(usable), 100_000, 20_000) if adds_to_dose else {},
         habits=learn_usual_settings(scans, sizes.size_class, exams, usable),
         hats=fit_hats(scans, rows, usable),
         most_current_ma=_tube_limits(scans, usable),
@@ -158,13 +158,9 @@ def _populations(rows: Rows, usable: np.ndarray) -> Iterator[tuple[str, np.ndarr
 def _tube_limits(scans: Scans, usable: np.ndarray) -> dict[str, float]:
     """A highest current that modulation reached exactly, three times, is the tube's limit."""
     modulated = usable & ~scans.of_stream("fixed")
-    scanner = scans.scanner[modulated]
-    current = np.nan_to_num(scans.positive("tube_current_ma")[modulated])
-    names = scans.streams.groupby("scanner_code")["scanner_key"].first()
-    most = np.zeros(len(names))
-    np.maximum.at(most, scanner, current)
-    reached = group_sum(scanner, current == most[scanner], len(names))
-    return {name: float(ma) for name, ma, count in zip(names, most, reached, strict=True) if ma > 0 and count >= 3}
+    current_ma = pd.Series(scans.positive("tube_current_ma")[modulated])
+    by_scanner = current_ma.groupby(scans.of_stream("scanner_key")[modulated])
+    return {str(key): float(ma.max()) for key, ma in by_scanner if (ma == ma.max()).sum() >= 3}
 
 
 def _check(dose: Regressions, rows: Rows, usable: np.ndarray, previous: CtModel | None) -> None:

@@ -31,6 +31,7 @@ class Exams:
     of_event: np.ndarray
     first: np.ndarray  # the row that stands for it: its first diagnostic scan
     last: np.ndarray
+    # These two have an entry for each event, which is NaN except in that first row.
     acquisitions: np.ndarray  # not counting stationary scans, such as bolus tracking
     dlp_mgycm: np.ndarray  # NaN when none of its events has one
 
@@ -54,8 +55,9 @@ def group_exams(scans: Scans) -> Exams:
     first, last = np.zeros((2, len(distinct)), np.int32)
     for rows in (np.arange(len(scans)), np.flatnonzero(moving)):
         first[of_event[rows[::-1]]], last[of_event[rows]] = rows[::-1], rows
-    dlp = group_sum(of_event, np.nan_to_num(scans.positive("dlp_mgycm")), len(distinct))
-    return Exams(of_event, first, last, group_sum(of_event, moving, len(distinct)), np.where(dlp > 0, dlp, np.nan))
+    totals = np.full((2, len(scans)), np.nan)
+    totals[:, first] = [np.bincount(of_event, part) for part in (moving, np.nan_to_num(scans.positive("dlp_mgycm")))]
+    return Exams(of_event, first, last, *np.where(totals > 0, totals, np.nan))
 
 
 def dose_rows(scans: Scans, sizes: Sizes, predictors: Sequence[str]) -> Rows:
@@ -76,7 +78,7 @@ def dose_rows(scans: Scans, sizes: Sizes, predictors: Sequence[str]) -> Rows:
         y=np.log(scans.dose),
         terms=terms,
         term_names=tuple(names),
-        local_terms=LOCAL_TERMS,
+        local_terms=len(LOCAL_TERMS),
         categories=tuple(categories),
         spread=np.where(sizes.measure == WEIGHT, np.int8(BUILD), sizes.measure),  # a height hardly narrows σ
         spreads=len(MEASURES),
@@ -121,18 +123,10 @@ def length_rows(scans: Scans, dose: Rows) -> Rows:
     return replace(dose, y=np.log(scans.length_mm), local_terms=1, categories=(*dose.categories, derived))
 
 
-def exam_rows(exams: Exams, dose: Rows) -> Rows:
-    """Each exam's DLP stands in the row of its first scan, and the other rows are NaN."""
-    y = np.full(len(dose), np.nan)
-    y[exams.first] = np.log(exams.dlp_mgycm)
-    return replace(dose, y=y)
-
-
 def _category(scans: Scans, column: str, within: Category) -> Category:
     """Each protocol has effects of its own, because "Range 2" means something else in each."""
     codes, texts = text_codes(scans.events[column])
-    merged, distinct = pd.factorize(pd.Series([f"{column}={plain(text)}" for text in texts]))
-    names = list(distinct)
+    merged, names = pd.factorize(np.array([f"{column}={plain(text)}" for text in texts], object))
     pair, pairs = pd.factorize(within.codes * len(names) + merged[codes])
     paired = [f"{within.names[one // len(names)]}{WITHIN}{names[one % len(names)]}" for one in pairs.tolist()]
     return Category(pair.astype(np.int32), paired)

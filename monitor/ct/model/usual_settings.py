@@ -108,17 +108,10 @@ def setting_values(scans: Scans, name: str) -> np.ndarray:
     return np.select([modulation_off(scans.events), recorded], [OFF, ON], np.nan)
 
 
-def acquisition_counts(scans: Scans, exams: Exams) -> np.ndarray:
-    """Each exam's count stands in the row of its first scan."""
-    counts = np.full(len(scans), np.nan)
-    counts[exams.first] = np.where(exams.acquisitions > 0, exams.acquisitions, np.nan)
-    return counts
-
-
 def learn_usual_settings(scans: Scans, size: np.ndarray, exams: Exams, usable: np.ndarray) -> UsualSettings:
     settings = {}
     for name in (*SETTINGS, ACQUISITIONS):
-        values = acquisition_counts(scans, exams) if name == ACQUISITIONS else setting_values(scans, name)
+        values = exams.acquisitions if name == ACQUISITIONS else setting_values(scans, name)
         if (known := usable & (values > 0)).any():
             settings[name] = _learn(scans.stream[known], size[known], values[known], len(scans.streams))
     return UsualSettings(tuple(scans.streams["key"]), settings)

@@ -60,11 +60,10 @@ def reference_section(scans: Scans, packs: RulePacks) -> Section:
 
 def _medians(scans: Scans, packs: RulePacks) -> pd.DataFrame:
     exams, count = group_exams(scans), len(scans.streams)
-    stream = scans.stream[exams.first]
     groups = scans.streams.assign(
-        exams=group_sum(stream, None, count),
+        exams=group_sum(scans.stream[exams.first], None, count),
         ctdivol_mgy=group_median(scans.stream, scans.positive("ctdivol_mgy"), count),
-        dlp_mgycm=group_median(stream, exams.dlp_mgycm, count),
+        dlp_mgycm=group_median(scans.stream, exams.dlp_mgycm, count),
     )
     moving = groups["acquisition_type"] != "stationary"
     groups = groups[(groups["exams"] >= LEAST_EXAMS) & (groups["band"] == "adult") & moving]

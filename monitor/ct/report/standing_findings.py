@@ -6,7 +6,7 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
-from monitor.ct.control.drift_exams import DriftExams
+from monitor.ct.control.drift import DriftExams
 from monitor.ct.control.peers import PEER_RATIO, AbovePeers
 from monitor.ct.control.silence import Silence
 from monitor.ct.model.quantities import KVP_EXPONENT
