@@ -4,13 +4,15 @@ Intercepts are not penalised. The solver is a primal-dual interior-point method 
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from monitor.stats.groups import group_median, group_sum
-from monitor.stats.lasso import Design
+
+if TYPE_CHECKING:  # Huber's weights do without Numba
+    from monitor.stats.lasso import Design
 
 EPSILONS = (0.003, 0.03, 0.3)  # from nearly least absolute deviations to strong shrinkage
 CHOICE_ROWS = 9000  # keeps the nine trial fits quick
@@ -29,11 +31,11 @@ class RobustFit:
     intercepts: np.ndarray  # NaN for a group without rows
     epsilon: float
 
-    def predict(self, design: Design) -> np.ndarray:
+    def predict(self, design: "Design") -> np.ndarray:
         return design.x @ self.coefficients + self.intercepts[design.group]
 
 
-def wasserstein_cv(design: Design, y: np.ndarray, start: np.ndarray, tolerance: float = 1e-6) -> RobustFit:
+def wasserstein_cv(design: "Design", y: np.ndarray, start: np.ndarray, tolerance: float = 1e-6) -> RobustFit:
     """Choose ε by three-fold cross-validation, then fit all rows.
 
     A large table is thinned for the choice. The best penalty on the summed loss does not depend on the number of
@@ -52,7 +54,7 @@ def wasserstein_cv(design: Design, y: np.ndarray, start: np.ndarray, tolerance: 
 
 
 def wasserstein(
-    design: Design, y: np.ndarray, epsilon: float, start: np.ndarray | None = None, tolerance: float = 1e-8
+    design: "Design", y: np.ndarray, epsilon: float, start: np.ndarray | None = None, tolerance: float = 1e-8
 ) -> RobustFit:
     """Stops when the duality gap is below `tolerance` times the mean absolute residual."""
     beta = np.zeros(design.x.shape[1]) if start is None else start.astype(float)
@@ -99,7 +101,7 @@ class _Point(NamedTuple):
 class _Newton:
     """The optimality conditions, linearised at a point and reduced to weighted least squares."""
 
-    def __init__(self, design: Design, point: _Point, residual: np.ndarray, beta: np.ndarray, penalty: float) -> None:
+    def __init__(self, design: "Design", point: _Point, residual: np.ndarray, beta: np.ndarray, penalty: float) -> None:
         self.design, self.point, self.residual = design, point, residual
         self.room_above, self.room_below = 1 - point.sign, 1 + point.sign
         self.weights = 1 / (point.above / self.room_above + point.below / self.room_below)
@@ -120,7 +122,7 @@ class _Newton:
         working = self.residual - above + below
         pull = point.sign + weights * working
         level = self._per_weight(pull)
-        beta = linalg.cho_solve(self.factor, design.transposed @ (pull - weights * level) - self.gradient)
+        beta = linalg.cho_solve(self.factor, design.x.T @ (pull - weights * level) - self.gradient, check_finite=False)
         fitted = design.x @ beta
         fitted += level - self._per_weight(weights * fitted)
         sign = weights * (working - fitted)
