@@ -6,23 +6,15 @@ they come in one batch or night by night.
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from monitor.ct.control.baselines import (
-    LEAST_BASELINE_EXAMS,
-    LONG_AGO_S,
-    CtCharts,
-    Drift,
-    Level,
-    Points,
-    ScannerExams,
-    StreamChart,
-    Track,
-)
+from monitor.ct.control.baselines import LEAST_BASELINE_EXAMS, CtCharts, Drift, Level, Points, StreamChart, Track
 from monitor.ct.model.fit import LEAST_SHIFT
-from monitor.ct.streams import DAY_S, Scans
+from monitor.ct.model.regression import OWN_EVENTS
+from monitor.ct.streams import DAY_S, LONG_AGO_S, Scans
 from monitor.stats.control_charts import CLIP, DECISION_LIMIT, RunningCusum, clipped_mean, likeliest_onset
 from monitor.stats.groups import Members, group_median, group_sum
 
@@ -51,31 +43,24 @@ class DriftNews:
 def run_charts(scans: Scans, points: Points, charts: CtCharts) -> DriftNews:
     """Updates `charts` in place."""
     news = DriftNews()
-    charted = np.flatnonzero(points.charted)
-    by_scanner = Members(scans.scanner[charted], int(scans.streams["scanner_code"].max()) + 1)
-    reference_mas = np.nan_to_num(scans.positive("reference_mas"))
     for scanner in np.unique(scans.scanner[points.charted & points.news]):
-        rows = charted[by_scanner[scanner]]
-        rows = np.concatenate([rows[~points.news[rows]], rows[points.news[rows]]])
-        exams = ScannerExams(points.value[rows], points.sd[rows], scans.seconds[rows], reference_mas[rows])
-        _ScannerRun(scans, points, charts, rows, exams, news).run()
+        rows = np.flatnonzero(points.charted & (scans.scanner == scanner))
+        rows = rows[np.argsort(points.news[rows], kind="stable")]
+        _ScannerRun(scans, points.take(rows), charts, rows, news).run()
     return news
 
 
 class _ScannerRun:
     """The charts of one scanner. `local` numbers its streams from 0, and its news begin at position `start`."""
 
-    def __init__(
-        self, scans: Scans, points: Points, charts: CtCharts, rows: np.ndarray, exams: ScannerExams, news: DriftNews
-    ) -> None:
-        self.scans, self.curves, self.charts = scans, points.curves, charts
-        self.rows, self.exams, self.news = rows, exams, news
+    def __init__(self, scans: Scans, exams: Points, charts: CtCharts, rows: np.ndarray, news: DriftNews) -> None:
+        self.scans, self.exams, self.charts, self.rows, self.news = scans, exams, charts, rows, news
         self.local, self.indices = pd.factorize(scans.stream[rows])
         own = scans.streams.iloc[self.indices]
         self.keys, self.protocol_keys = own["key"].tolist(), own["protocol_key"].tolist()
         self.protocol = pd.factorize(own["protocol_name"])[0]
         self.members = Members(self.local, len(own))
-        self.start = int((~points.news[rows]).sum())
+        self.start = int((~exams.news).sum())
         self.key = own["scanner_key"].iloc[0]
         self.cusum = charts.scanners.setdefault(self.key, RunningCusum())
         self.tracks: dict[int, Track] = {}
@@ -110,12 +95,11 @@ class _ScannerRun:
         key, positions, index = self.keys[local], self.members[local], self.indices[local]
         if key not in self.charts.streams:
             # History before a lasting step is no baseline for what comes after it.
-            last_step_s = int(self.curves.last_step_s[index])
+            last_step_s = int(self.exams.curves.last_step_s[index])
             settled = (self.exams.seconds[positions[positions < self.start]] >= last_step_s).sum() >= _LEAST_FOR_SCANNER
             self.charts.streams[key] = StreamChart(last_step_s if settled else LONG_AGO_S)
-        model = self.curves.frozen(index, self.protocol_keys[local]), self.curves.sd[index].tolist()
+        model = self.exams.curves.frozen(index, self.protocol_keys[local]), self.exams.curves.sd[index].tolist()
         self.tracks[local] = Track(key, self.charts.streams[key], self.exams, positions, model, self._open_drift(key))
-        self.tracks[local].resume(self.start)
         return self.tracks[local]
 
     def _all_tracks(self, position: int) -> list[Track]:
@@ -128,8 +112,7 @@ class _ScannerRun:
             track.chart.cusum = RunningCusum()
         elif not self._scanner_moved(onset_s, position, direction):
             old = track.restart(onset_s, position)
-            if not old.exams:
-                old = level
+            old = old if old.exams else level
             if track.drift:
                 track.drift.changed_s = onset_s
             elif not self._joins_scanner(track, old, onset_s):
@@ -168,7 +151,9 @@ class _ScannerRun:
         """The exams since a time, each against its stream's latest exams before that time."""
         exams, streams = self.exams, len(self.keys)
         recent = self._recent(position)
-        changed_s = np.array([self._older_change(key, since_s) for key in self.keys])
+        # A stream's own earlier drift is no evidence about its scanner.
+        older = {drift.stream: drift.changed_s for drift in self.charts.drifts if drift.detected_s < since_s}
+        changed_s = np.array([older.get(key, LONG_AGO_S) for key in self.keys])
         recent = recent[exams.seconds[recent] >= changed_s[self.local[recent]]]
         before, after = recent[exams.seconds[recent] < since_s][::-1], recent[exams.seconds[recent] >= since_s]
         before = before[Members(self.local[before], streams).ranks() < _RECENT_PER_STREAM]
@@ -179,11 +164,6 @@ class _ScannerRun:
         # Exams of one stream share the error of its level, so each is worth less the more there are.
         doubt = np.sqrt(1 + 1.5 * group_sum(stream, None, streams)[stream] / counts[stream])
         return after, exams.value[after] - level[stream], exams.sd[after] * doubt
-
-    def _older_change(self, key: str, since_s: int) -> int:
-        """A stream's own earlier drift is no evidence about its scanner."""
-        drift = self._open_drift(key)
-        return drift.changed_s if drift and drift.detected_s < since_s else LONG_AGO_S
 
     def _move_scanner(self, onset_s: int, position: int, shift: float) -> None:
         baselines = {}
@@ -268,3 +248,38 @@ def _is_broad(protocol: np.ndarray, change: np.ndarray, sd: np.ndarray, protocol
     shift = total[rest].sum() / weight[rest].sum()
     overall = total.sum() / weight.sum()
     return bool(shift * math.sqrt(weight[rest].sum()) > _BROAD_Z and shift > max(0.8 * LEAST_SHIFT, overall / 2))
+
+
+class DriftExams:
+    """The events of a drift's streams, and where each stands against its baseline."""
+
+    def __init__(self, state: Drift, window: Scans, points: Points) -> None:
+        self.state = state
+        column, key = ("key", state.stream) if state.stream else ("scanner_key", state.scanner)
+        self.rows = np.flatnonzero(window.in_streams(column, key))
+        self.scans = window.take(self.rows)
+        baseline = window.streams["key"].map({key: level.mean for key, level in state.baselines.items()})
+        # In log dose; NaN in a stream that has no baseline.
+        self.change = points.value[self.rows] - baseline.to_numpy(float)[self.scans.stream]
+        self.sd = points.sd[self.rows]
+        self.charted = points.charted[self.rows]
+        self.during = (self.scans.seconds >= state.onset_s) & (self.scans.seconds < (state.ended_s or np.inf))
+        # The exams that show the level now, or the level reached by a drift that has ended.
+        usable = self.charted & self.during & np.isfinite(self.change)
+        latest = usable & (self.scans.seconds >= state.changed_s)
+        self.measured = latest if latest.any() else usable
+        self.shift = clipped_mean(self.change[self.measured], self.sd[self.measured]) if usable.any() else state.shift
+
+    @property
+    def cases(self) -> list[int]:
+        """Those that led to the alarm, and this run's."""
+        scans = self.scans
+        return scans.case[self.during & (scans.mask("new") | (scans.seconds <= self.state.detected_s))].tolist()
+
+    @cached_property
+    def excess(self) -> np.ndarray:
+        """Each event's log dose over the level that its stream has reached."""
+        stream, streams = self.scans.stream[self.measured], len(self.scans.streams)
+        reached = group_median(stream, self.change[self.measured], streams)
+        reached[group_sum(stream, None, streams) < OWN_EVENTS] = self.shift
+        return self.change - np.where(self.during, reached[self.scans.stream], 0)

@@ -60,18 +60,14 @@ def reference_section(scans: Scans, packs: RulePacks) -> Section:
 
 def _medians(scans: Scans, packs: RulePacks) -> pd.DataFrame:
     exams, count = group_exams(scans), len(scans.streams)
-    stream = scans.stream[exams.first]
     groups = scans.streams.assign(
-        exams=group_sum(stream, None, count),
+        exams=group_sum(scans.stream[exams.first], None, count),
         ctdivol_mgy=group_median(scans.stream, scans.positive("ctdivol_mgy"), count),
-        dlp_mgycm=group_median(stream, exams.dlp_mgycm, count),
+        dlp_mgycm=group_median(scans.stream, exams.dlp_mgycm, count),
     )
     moving = groups["acquisition_type"] != "stationary"
     groups = groups[(groups["exams"] >= LEAST_EXAMS) & (groups["band"] == "adult") & moving]
     kinds = rules.examinations(packs)
-
-    @cache
-    def examination(protocol: str, region: str) -> str:
-        return next((kind.name for text in (protocol, region) for kind in kinds if found(kind.pattern, text)), "")
-
-    return groups.assign(examination=list(map(examination, groups["protocol"], groups["region"])))
+    named = cache(lambda text: next((kind.name for kind in kinds if found(kind.pattern, text)), ""))
+    names = zip(groups["protocol"], groups["region"], strict=True)
+    return groups.assign(examination=[named(protocol) or named(region) for protocol, region in names])
