@@ -35,7 +35,7 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the emails, and change nothing.")] = False,
     out: Annotated[Path | None, typer.Option(help="With --dry-run, a folder to save the emails in.")] = None,
 ) -> None:
-    """Ingest, score, refit, report and deliver, once, now. Exits with 1 if anything needs attention."""
+    """Ingest, score, report, deliver and refit, once, now. Exits with 1 if anything needs attention."""
     from monitor.config.site import load_config
 
     settings = load_config(config)

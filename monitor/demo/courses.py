@@ -11,8 +11,9 @@ from pydicom import Dataset, FileMetaDataset, uid
 from scipy import ndimage
 
 from monitor.anatomy.records import Field, centres_mm, grid_axes, length
-from monitor.demo.plan_files import contour, item
+from monitor.demo.plan_files import contour
 from monitor.geometry.grid import Grid
+from monitor.sources.dicom_rt.writer import item
 
 Change = Literal["none", "local step", "global step", "shrinkage"]
 

@@ -2,27 +2,15 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from pydicom import DataElement, Dataset, uid
+from pydicom import Dataset, uid
 
 from monitor.demo.plan_simulator import GANTRY_DEG, LEAF_EDGES_MM, MACHINE, Arc, SimulatedPlan
 from monitor.plans.records import BODY
+from monitor.sources.dicom_rt.writer import add_dose, item, reference
 
 GY_PER_COUNT = 0.002  # 16 bits then reach 131 Gy
-
-
-def item(**values: Any) -> Dataset:
-    """An array becomes a decimal string as a whole, which is ten times quicker than number by number."""
-    dataset = Dataset()
-    for keyword, value in values.items():
-        if isinstance(value, np.ndarray):
-            text = "\\".join(map(str, value.round(2).ravel().tolist()))
-            dataset.add(DataElement(keyword, "DS", text, already_converted=True))
-        else:
-            setattr(dataset, keyword, value)
-    return dataset
 
 
 def contour(xyz_mm: np.ndarray) -> Dataset:
@@ -35,21 +23,18 @@ def write_plan(plan: SimulatedPlan, folder: Path, *, patient_id: str, approved_a
     def new_uid(part: str) -> str:
         return uid.generate_uid(entropy_srcs=[patient_id, folder.name, part])
 
-    files = {"RS": _structure_set(plan, new_uid("frame")), "RP": _plan(plan, approved_at), "RD": _dose(plan)}
+    files = {"RS": _structure_set(plan, new_uid("frame")), "RP": _plan(plan, approved_at), "RD": Dataset()}
+    add_dose(files["RD"], plan.anatomy.grid, plan.dose_gy, GY_PER_COUNT)
     for name, dataset in files.items():
         dataset.SOPInstanceUID, dataset.SeriesInstanceUID = new_uid(name), new_uid(f"{name} series")
         dataset.StudyInstanceUID, dataset.FrameOfReferenceUID = new_uid("study"), new_uid("frame")
         dataset.PatientID, dataset.PatientName = patient_id, f"Simulated^{patient_id}"
         dataset.Manufacturer = "dosewarden simulator"
-    files["RP"].ReferencedStructureSetSequence = _reference(files["RS"])
-    files["RD"].ReferencedRTPlanSequence = _reference(files["RP"])
+    files["RP"].ReferencedStructureSetSequence = reference(uid.RTStructureSetStorage, new_uid("RS"))
+    files["RD"].ReferencedRTPlanSequence = reference(uid.RTPlanStorage, new_uid("RP"))
     folder.mkdir(parents=True, exist_ok=True)
     for name, dataset in files.items():
         dataset.save_as(folder / f"{name}.dcm", implicit_vr=True, enforce_file_format=True)
-
-
-def _reference(dataset: Dataset) -> list[Dataset]:
-    return [item(ReferencedSOPClassUID=dataset.SOPClassUID, ReferencedSOPInstanceUID=dataset.SOPInstanceUID)]
 
 
 def _structure_set(plan: SimulatedPlan, frame_uid: str) -> Dataset:
@@ -138,31 +123,4 @@ def _beam(arc: Arc) -> Dataset:
         FinalCumulativeMetersetWeight=1,
         NumberOfControlPoints=len(points),
         ControlPointSequence=points,
-    )
-
-
-def _dose(plan: SimulatedPlan) -> Dataset:
-    grid = plan.anatomy.grid
-    return item(
-        SOPClassUID=uid.RTDoseStorage,
-        Modality="RTDOSE",
-        ImageOrientationPatient=[1, 0, 0, 0, 1, 0],
-        ImagePositionPatient=list(grid.origin_mm[::-1]),
-        PixelSpacing=list(grid.spacing_mm[1:]),
-        FrameIncrementPointer=0x3004000C,
-        GridFrameOffsetVector=grid.centres_mm(0) - grid.origin_mm[0],
-        NumberOfFrames=grid.shape[0],
-        Rows=grid.shape[1],
-        Columns=grid.shape[2],
-        SamplesPerPixel=1,
-        PhotometricInterpretation="MONOCHROME2",
-        BitsAllocated=16,
-        BitsStored=16,
-        HighBit=15,
-        PixelRepresentation=0,
-        DoseUnits="GY",
-        DoseType="PHYSICAL",
-        DoseSummationType="PLAN",
-        DoseGridScaling=GY_PER_COUNT,
-        PixelData=np.round(plan.dose_gy / GY_PER_COUNT).astype("<u2").tobytes(),
     )

@@ -33,7 +33,6 @@ class StoredDocument:
     stream: str
     retry_since: datetime | None
     extracted: bool
-    model_id: int | None
 
 
 def _listing(row: dict[str, Any]) -> dict[str, Any]:
@@ -89,7 +88,7 @@ def add_listings(
 def _find(db: Connection, records: str, *conditions: ColumnElement[bool]) -> list[StoredDocument]:
     query = select(
         *(own.id, own.case_id, own.source, own.occurred_at, own.corrected, own.status, own.reason, own.stream),
-        *(own.retry_since, extracts.c.id.is_not(None), own.model_id),
+        *(own.retry_since, extracts.c.id.is_not(None)),
     ).outerjoin(extracts, extracts.c.id == own.id)
     query = query.where(own.records == records, *conditions).order_by(own.occurred_at, own.id)
     return [StoredDocument(*row) for row in db.execute(query)]
@@ -146,11 +145,8 @@ def save_patient(db: Connection, document: StoredDocument, patient_id: str, pati
         db.execute(documents.delete().where(own.case_id == document.case))
         return False
     listed = listing(db, document)
-    db.execute(
-        case.values(
-            patient_id=listed.get("patient_id") or patient_id, patient_name=patient_name or listed.get("patient_name")
-        )
-    )
+    patient_id = listed.get("patient_id") or patient_id
+    db.execute(case.values(patient_id=patient_id, patient_name=patient_name or listed.get("patient_name")))
     return True
 
 

@@ -20,7 +20,7 @@ from monitor.plans.profiles import MEAN
 from monitor.plans.records import PlanCase, Target
 from monitor.plans.report.pictures import plain_name
 from monitor.plans.streams import stream_of
-from monitor.plans.validation.report import with_raised_mean
+from monitor.plans.validation.performance import with_raised_mean
 from monitor.rulepacks import RulePacks
 from monitor.store.packing import pack, unpack
 from tests.plans.cohorts import cohort, plan

@@ -18,7 +18,7 @@ def clinic(tmp_path, store_url):
 
 def stored(clinic):
     with clinic.site() as site, site.store.read() as db:
-        return documents.latest(db, "plans"), models.in_force(db, "plans")
+        return [version for version, _ in documents.scored_during(db, "plans", None)], models.in_force(db, "plans")
 
 
 def test_a_site_grows_into_a_model_that_outlives_the_files(clinic):

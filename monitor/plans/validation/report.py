@@ -22,7 +22,6 @@ from monitor.plans.validation import paper_methods, performance
 from monitor.plans.validation.paper_methods import VOXEL_FOLDS, cross_validate
 from monitor.plans.validation.performance import Performance, mean_error_gy, organ_doses, percent
 
-with_raised_mean = performance.with_raised_mean
 ROLES: dict[str, Role] = {"kept": "context", "geometric": "expected", "dosimetric": "observed"}
 MAX_PAIRS = 12
 LISTED_PLANS = 10

@@ -3,9 +3,10 @@
 import io
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from pydicom import Dataset, uid
+from pydicom import DataElement, Dataset, uid
 from pydicom.valuerep import format_number_as_ds
 
 from monitor.geometry.grid import Grid
@@ -22,17 +23,17 @@ PATIENT_AND_STUDY = (
 def write_dose(path: Path, grid: Grid, dose_gy: np.ndarray, files: PlanFiles) -> None:
     """It names no real plan, so that it can never be taken for that plan's dose."""
     structure_set = files.structure_set()
+    known_gy = np.maximum(np.nan_to_num(dose_gy), 0)
+    gy_per_count = float(f"{max(known_gy.max(), 1.0) / 65_000:.3e}")  # leaves room in 16 bits for its own rounding
     now = datetime.now()
     with reading("structure set"):
         source = read_whole(structure_set.file.path, "structure set")
-        dataset = _dataset(
+        dataset = item(
             SpecificCharacterSet="ISO_IR 192",
             **{keyword: text(source, keyword) for keyword in PATIENT_AND_STUDY},
-            SOPClassUID=uid.RTDoseStorage,
             SOPInstanceUID=uid.generate_uid(),
             StudyInstanceUID=structure_set.study or uid.generate_uid(),
             SeriesInstanceUID=uid.generate_uid(),
-            Modality="RTDOSE",
             Manufacturer="dosewarden",
             OperatorsName="",
             SeriesNumber=None,
@@ -42,38 +43,42 @@ def write_dose(path: Path, grid: Grid, dose_gy: np.ndarray, files: PlanFiles) ->
             ContentTime=f"{now:%H%M%S}",
             FrameOfReferenceUID=min(files.frames, default=uid.generate_uid()),
             PositionReferenceIndicator="",
-            DoseUnits="GY",
-            DoseType="PHYSICAL",
-            DoseSummationType="PLAN",
             DoseComment=PREDICTION,
-            ReferencedRTPlanSequence=_reference(uid.RTPlanStorage, uid.generate_uid()),
-            ReferencedStructureSetSequence=_reference(uid.RTStructureSetStorage, structure_set.uid),
+            ReferencedRTPlanSequence=reference(uid.RTPlanStorage, uid.generate_uid()),
+            ReferencedStructureSetSequence=reference(uid.RTStructureSetStorage, structure_set.uid),
         )
-        _add_image(dataset, grid, dose_gy)
-        dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian
+        add_dose(dataset, grid, known_gy, gy_per_count)
         dataset.save_as(buffer := io.BytesIO(), enforce_file_format=True)
     path.write_bytes(buffer.getvalue())
 
 
-def _dataset(**values: object) -> Dataset:
+def item(**values: Any) -> Dataset:
+    """An array becomes a decimal string as a whole, which is ten times quicker than number by number."""
     dataset = Dataset()
     for keyword, value in values.items():
-        setattr(dataset, keyword, value)
+        if isinstance(value, np.ndarray):
+            text = "\\".join(map(str, value.round(2).ravel().tolist()))
+            dataset.add(DataElement(keyword, "DS", text, already_converted=True))
+        else:
+            setattr(dataset, keyword, value)
     return dataset
 
 
-def _reference(sop_class: str, instance: str) -> list[Dataset]:
-    return [_dataset(ReferencedSOPClassUID=sop_class, ReferencedSOPInstanceUID=instance)]
+def reference(sop_class: str, instance: str) -> list[Dataset]:
+    return [item(ReferencedSOPClassUID=sop_class, ReferencedSOPInstanceUID=instance)]
 
 
-def _add_image(dataset: Dataset, grid: Grid, dose_gy: np.ndarray) -> None:
+def add_dose(dataset: Dataset, grid: Grid, dose_gy: np.ndarray, gy_per_count: float) -> None:
+    """Make it the RT Dose of a whole plan."""
+
     def decimals(values: tuple[float, ...] | np.ndarray) -> list[str]:
         return [format_number_as_ds(round(float(value), 6)) for value in values]
 
-    known_gy = np.maximum(np.nan_to_num(dose_gy), 0)
-    gy_per_count = float(f"{max(known_gy.max(), 1.0) / 65_000:.3e}")  # leaves room in 16 bits for its own rounding
-    counts = np.round(known_gy / gy_per_count).astype("<u2").reshape(grid.shape)
+    dataset.update(item(SOPClassUID=uid.RTDoseStorage, Modality="RTDOSE"))
+    dataset.update(item(DoseUnits="GY", DoseType="PHYSICAL", DoseSummationType="PLAN"))
+    counts = np.round(dose_gy / gy_per_count).astype("<u2").reshape(grid.shape)
     dataset.set_pixel_data(counts, "MONOCHROME2", 16, generate_instance_uid=False)
+    dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian
     dataset.DoseGridScaling = gy_per_count
     dataset.ImagePositionPatient = decimals(grid.origin_mm[::-1])
     dataset.ImageOrientationPatient = [1, 0, 0, 0, 1, 0]
