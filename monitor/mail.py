@@ -12,7 +12,7 @@ from email.message import EmailMessage
 from email.utils import format_datetime, make_msgid
 
 from monitor.config.base import read_secret
-from monitor.config.mail import MailSettings
+from monitor.config.service import MailSettings
 from monitor.errors import UserError
 from monitor.findings.wording import printable
 

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from monitor.committee.reviews import Reviewed, review_topics
 from monitor.errors import UserError
-from monitor.findings.agenda import Topic, agenda
+from monitor.findings.committee import Topic, agenda
 from monitor.findings.periods import Period
 from monitor.health import problems
 from monitor.kinds import kind_named

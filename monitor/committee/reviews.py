@@ -12,8 +12,7 @@ from datetime import date, timedelta
 from sqlalchemy import Connection
 
 from monitor.config.kinds import KINDS
-from monitor.findings.agenda import Topic
-from monitor.findings.effects import Effect
+from monitor.findings.committee import Effect, Topic
 from monitor.findings.figures import Cell, Section, Table
 from monitor.findings.finding import ABOUT_LEVELS, ABOUT_PATIENTS, finding_label
 from monitor.findings.periods import Period

@@ -10,11 +10,9 @@ from pydantic import Field, PrivateAttr, ValidationError, ValidationInfo, field_
 from tzlocal import get_localzone_name
 
 from monitor.config.base import Settings, SitePath, config_folder
-from monitor.config.mail import MailSettings
 from monitor.config.methods import AnatomySettings, CtSettings, PlanSettings
-from monitor.config.schedule import Schedule
+from monitor.config.service import MailSettings, Schedule, WebSettings
 from monitor.config.sources import Source
-from monitor.config.web import WebSettings
 from monitor.errors import UserError, describe_invalid
 
 MAX_CONFIG_BYTES = 1_000_000

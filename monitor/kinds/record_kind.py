@@ -15,8 +15,7 @@ from monitor.config.kinds import KINDS, KindEntry
 from monitor.config.site import Config
 from monitor.config.sources import Source
 from monitor.errors import NotFound
-from monitor.findings.agenda import Topic
-from monitor.findings.effects import NO_STREAM, Effect
+from monitor.findings.committee import NO_STREAM, Effect, Topic
 from monitor.findings.figures import Cell, Section, Table
 from monitor.findings.finding import Assessment
 from monitor.findings.periods import Period, Span

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from monitor.findings.agenda import Topic
+from monitor.findings.committee import Topic
 from monitor.findings.figures import Section
 from monitor.reporting.digest import Counts, Email
 from monitor.reporting.templates import render

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from monitor.findings.effects import NO_STREAM, Effect
+from monitor.findings.committee import NO_STREAM, Effect
 from monitor.findings.finding import ABOUT_LEVELS, Finding
 from monitor.findings.periods import Period
 from monitor.findings.queue import MOVES_BASELINE, NOT_FOR_TRAINING, Entry

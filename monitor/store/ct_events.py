@@ -2,16 +2,16 @@
 
 import json
 from collections.abc import Callable, Sequence
-from datetime import datetime, tzinfo
+from datetime import UTC, datetime, tzinfo
 
 import numpy as np
 import pandas as pd
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select
 
 from monitor.ct.events import FIELDS, IDENTIFIERS, NUMBERS, SCORE_NUMBERS, STREAM, TEXT, exam_keys
+from monitor.findings.periods import Span
 from monitor.store import cases as case_store
 from monitor.store.bulk import chunks, digests, insert_frame, next_id, read_frame, read_matching
-from monitor.store.ct_streams import stream_names
 from monitor.store.schema import cases, ct_events, ct_scores
 
 EPOCH = pd.Timestamp(0, tz="UTC")
@@ -19,6 +19,8 @@ LEAST_PER_STREAM = 30  # events in the window, so that a rare protocol keeps a l
 VALUES = [ct_events.c[name] for name in ("acquired_s", *TEXT, *NUMBERS, "predictors")]
 VERSION = [ct_events.c.id.label("version"), ct_events.c.case_id.label("case"), ct_events.c.exam]
 SCORED = ct_events.join(ct_scores, ct_scores.c.id == ct_events.c.id)
+own = ct_events.c
+NEWEST = select(func.max(own.acquired_s)).where(own.stream == bindparam("stream"))
 
 
 def decoded(events: pd.DataFrame, zone: tzinfo, predictors: Sequence[str]) -> pd.DataFrame:
@@ -137,3 +139,39 @@ def window(db: Connection, since: datetime, most: int, zone: tzinfo, predictors:
     older = older.order_by(time.desc()).limit(bindparam("more"))
     events = pd.concat([read_frame(db, older, [one for one in wanted if one["more"] > 0]), recent], ignore_index=True)
     return decoded(events, zone, predictors)
+
+
+def stream_names(db: Connection) -> Sequence[Row[int, str, str]]:
+    """Each stored stream, with its scanner and protocol as the source spelt them. It hops along the index."""
+    hops = select(func.min(own.stream).label("stream")).cte("hops", recursive=True)
+    following = select(func.min(own.stream)).where(own.stream > hops.c.stream).scalar_subquery()
+    hops = hops.union_all(select(following).where(hops.c.stream.is_not(None)))
+    other = ct_events.alias()
+    one_event = select(other.c.id).where(other.c.stream == hops.c.stream).order_by(other.c.acquired_s).limit(1)
+    events = select(one_event.scalar_subquery()).select_from(hops)
+    return db.execute(select(own.stream, own.scanner, own.protocol).where(own.id.in_(events))).all()
+
+
+def nearest_usable(db: Connection, streams: Sequence[int], span: Span, *, most: int, latest: bool) -> list[int]:
+    """The versions of the earliest, or the `latest`, usable events in a span."""
+    query = select(own.id).where(own.stream.in_(streams), during(span), own.latest, own.status == "")
+    # The sum keeps SQLite on the index of streams, where the plain column would send it along that of times.
+    order = own.acquired_s + 0
+    return list(db.scalars(query.order_by(order.desc() if latest else order).limit(most)))
+
+
+def during(span: Span) -> ColumnElement[bool]:
+    start, end = span
+    return (own.acquired_s >= int(start.timestamp())) & (own.acquired_s < int(end.timestamp()))
+
+
+def newest_in(db: Connection, stream: int) -> datetime | None:
+    seconds = db.scalar(NEWEST, {"stream": stream})
+    return datetime.fromtimestamp(seconds, UTC) if seconds else None
+
+
+def regions(db: Connection, stream: int, among: int) -> list[str]:
+    """Those of a stream's latest events."""
+    latest = select(own.region, own.status).where(own.stream == stream)
+    events = latest.order_by(own.acquired_s.desc()).limit(among).subquery()
+    return list(db.scalars(select(events.c.region).where(events.c.status == "").distinct()))

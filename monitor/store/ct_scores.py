@@ -14,8 +14,7 @@ from monitor.findings.finding import JUDGED
 from monitor.findings.periods import Span
 from monitor.store.bulk import chunks, read_frame
 from monitor.store.cases import Version
-from monitor.store.ct_events import SCORED, VALUES, VERSION, decoded
-from monitor.store.ct_streams import during
+from monitor.store.ct_events import SCORED, VALUES, VERSION, decoded, during
 from monitor.store.schema import cases, ct_events, ct_scores
 
 EVENTS_AT_ONCE = 50_000  # in an export, so that memory does not grow with the period

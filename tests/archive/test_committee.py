@@ -7,7 +7,7 @@ import pytest
 
 from monitor.committee.report import committee_report, compile_report
 from monitor.errors import UserError
-from monitor.findings.agenda import Topic, agenda
+from monitor.findings.committee import Topic, agenda
 from monitor.findings.periods import Period
 from monitor.review.finding_page import action_effect
 from monitor.review.submit import Submission, submit

@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from monitor.config.schedule import Schedule
+from monitor.config.service import Schedule
 from monitor.config.site import load_config
 from monitor.errors import UserError
 

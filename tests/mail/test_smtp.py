@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from monitor.config.mail import MailSettings
+from monitor.config.service import MailSettings
 from monitor.mail import MailError, Refusal, compose, send
 from tests.mail_server import mail_server
 from tests.sites import parse_mail, text_of

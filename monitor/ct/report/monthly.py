@@ -14,7 +14,7 @@ from monitor.ct.report.reference_levels import TITLE, benchmarks, reference_sect
 from monitor.ct.report.wording import SIZE_AXES, dose_axis, listed
 from monitor.ct.size import UNMEASURED, Sizes, measurements, patient_sizes
 from monitor.ct.streams import UNITS, Scans, sort_into_streams
-from monitor.findings.agenda import Topic
+from monitor.findings.committee import Topic
 from monitor.findings.figures import Chart, Section, Series, Table
 from monitor.findings.wording import counted, figure
 from monitor.rulepacks import RulePacks

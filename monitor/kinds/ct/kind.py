@@ -19,7 +19,7 @@ from monitor.ct.model.models import CtModel, fit
 from monitor.ct.report.monthly import review_doses
 from monitor.ct.report.wording import adjustment_sentences
 from monitor.ct.rules import check_packs
-from monitor.findings.agenda import Topic
+from monitor.findings.committee import Topic
 from monitor.findings.figures import Cell, Section, Table, field_table
 from monitor.findings.finding import JUDGED, Assessment
 from monitor.findings.periods import Period, Span

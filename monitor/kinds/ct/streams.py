@@ -13,7 +13,7 @@ from monitor.ct.report.daily import control_charts
 from monitor.ct.rules import site_rules
 from monitor.ct.size import UNMEASURED, patient_sizes
 from monitor.ct.streams import sort_into_streams
-from monitor.findings.effects import Effect, measured, too_few
+from monitor.findings.committee import Effect, measured, too_few
 from monitor.findings.figures import Section
 from monitor.findings.finding import JUDGED
 from monitor.findings.periods import Span
@@ -23,7 +23,7 @@ from monitor.kinds.ct.worklists import window_start
 from monitor.rulepacks import RulePacks
 from monitor.site import Site
 from monitor.stats.contrast import LEAST_PER_SIDE
-from monitor.store import ct_events, ct_scores, ct_streams, models
+from monitor.store import ct_events, ct_scores, models
 
 # Both keep a page quick at any size of site.
 CHARTED_EVENTS = 2000
@@ -33,21 +33,21 @@ END_OF_TIME = datetime(9000, 1, 1, tzinfo=UTC)
 
 def list_streams(db: Connection) -> list[tuple[str, str, datetime]]:
     """An event without a protocol goes by its region. Of several spellings, the latest is shown."""
-    dated = [(at, *row) for row in ct_streams.stream_names(db) if (at := ct_streams.newest_in(db, row.stream))]
+    dated = [(at, *row) for row in ct_events.stream_names(db) if (at := ct_events.newest_in(db, row.stream))]
     named = {}
     for at, stream, scanner, protocol in sorted(dated):
-        for name in [protocol] if protocol else ct_streams.regions(db, stream, CHARTED_EVENTS):
+        for name in [protocol] if protocol else ct_events.regions(db, stream, CHARTED_EVENTS):
             named[plain(scanner), plain(name)] = (scanner, name, at)
     return [named[key] for key in sorted(named)]
 
 
 def charts_of(db: Connection, site: Site, scanner: str, name: str, recipe: int) -> Section:
     config = site.config
-    of_scanner = [row for row in ct_streams.stream_names(db) if plain(row.scanner) == plain(scanner)]
+    of_scanner = [row for row in ct_events.stream_names(db) if plain(row.scanner) == plain(scanner)]
     named = [row.stream for row in of_scanner if plain(row.protocol) == plain(name)]
     unnamed = [row.stream for row in of_scanner if not plain(row.protocol)]
     window = window_start(ct_events.newest(db) or site.clock(), config.ct), END_OF_TIME
-    versions = ct_streams.nearest_usable(db, named or unnamed, window, most=CHARTED_EVENTS, latest=True)
+    versions = ct_events.nearest_usable(db, named or unnamed, window, most=CHARTED_EVENTS, latest=True)
     events = ct_scores.of_versions(db, versions, config.zone, config.ct.predictors)
     events = events.assign(new=False, trainable=True)  # a chart shows what happened, whatever its review
     fitted = models.in_force(db, "ct").get("")
@@ -71,11 +71,11 @@ def action_effect(db: Connection, site: Site, packs: RulePacks, entry: Entry, be
     protocols = _spellings(protocol, [(rule.protocol, rule.to) for rule in renames if rule.protocol])
     streams = [  # an event without a protocol goes by its region
         stream
-        for stream, scanner, name in ct_streams.stream_names(db)
+        for stream, scanner, name in ct_events.stream_names(db)
         if (not entry.scanner or plain(scanner) in scanners) and (not entry.protocol or plain(name) in {"", *protocols})
     ]
-    earlier = ct_streams.nearest_usable(db, streams, before, most=COMPARED_EVENTS, latest=True)
-    later = ct_streams.nearest_usable(db, streams, after, most=COMPARED_EVENTS, latest=False)
+    earlier = ct_events.nearest_usable(db, streams, before, most=COMPARED_EVENTS, latest=True)
+    later = ct_events.nearest_usable(db, streams, after, most=COMPARED_EVENTS, latest=False)
     if min(len(earlier), len(later)) < LEAST_PER_SIDE:
         return too_few("exams")
 

@@ -5,8 +5,7 @@ from datetime import timedelta
 import pandas as pd
 from sqlalchemy import Connection
 
-from monitor.findings.agenda import Topic
-from monitor.findings.effects import Effect, measured, too_few
+from monitor.findings.committee import Effect, Topic, measured, too_few
 from monitor.findings.figures import Section
 from monitor.findings.finding import JUDGED
 from monitor.findings.periods import Period, Span

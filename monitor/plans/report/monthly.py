@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from monitor.findings.agenda import Topic
+from monitor.findings.committee import Topic
 from monitor.findings.figures import Cell, Chart, Section, Series, Table
 from monitor.plans.checks import leverage
 from monitor.plans.checks.scoring import checks

@@ -1,9 +1,13 @@
-"""What the committee might discuss, and the choice of five."""
+"""For the committee: what it might discuss, and what an action achieved."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
+
+from monitor.findings.wording import percent_change
+from monitor.stats.contrast import LEAST_PER_SIDE, Contrast
 
 PLACES = 5
 # Harm done comes first, then what goes on affecting patients, then how well the reviewing itself is going.
@@ -25,6 +29,7 @@ WEIGHTS = {
 }
 REPEAT_PENALTY = 14
 Tone = Literal["urgent", "", "good"]
+ROUNDING = 0.005  # of recorded doses: a fixed-current protocol's interval has no width
 
 
 @dataclass(frozen=True)
@@ -53,3 +58,35 @@ def agenda(candidates: Iterable[Topic]) -> list[Topic]:
         taken[best.kind] += 1
         waiting = [t for t in waiting if t is not best and not (t.subject and t.subject == best.subject)]
     return chosen
+
+
+@dataclass(frozen=True)
+class Effect:
+    """After over before, with its 95% interval; None while it cannot be measured."""
+
+    sentence: str
+    ratio: float | None = None
+    low: float | None = None
+    high: float | None = None
+    is_clear: bool = False
+
+
+NO_STREAM = Effect("Not measured: the finding concerns no stream's dose.")
+
+
+def too_few(nouns: str) -> Effect:
+    return Effect(f"Not measured yet: it takes {LEAST_PER_SIDE} {nouns} on each side of the action's date.")
+
+
+def measured(contrast: Contrast | None, quantity: str, adjusted: str, nouns: str) -> Effect:
+    if contrast is None:
+        return too_few(nouns)
+    ratio, low, high = (math.exp(value) for value in (contrast.estimate, contrast.low, contrast.high))
+    is_clear = high < 1 - ROUNDING or low > 1 + ROUNDING
+    direction = "fell" if ratio < 1 else "rose"
+    sentence = (
+        f"{quantity} {direction if is_clear else 'shows no clear change'}: {percent_change(ratio)} {adjusted} "
+        f"(95% interval {percent_change(low)} to {percent_change(high)}; "
+        f"{contrast.first:,} {nouns} before, {contrast.second:,} after)."
+    )
+    return Effect(sentence, ratio, low, high, is_clear)
