@@ -10,11 +10,11 @@ import typer
 
 from monitor.cli.console import DEFAULT_CONFIG, ConfigFile, opened
 from monitor.errors import UserError
+from monitor.findings.periods import Period
 from monitor.findings.wording import printable
 
 if TYPE_CHECKING:
     from monitor.archive.verify import Verdict
-    from monitor.findings.periods import Period
     from monitor.site import Site
 
 commands = typer.Typer()
@@ -34,8 +34,7 @@ class Format(StrEnum):
     pack = "pack"
 
 
-def _period(site: "Site", month: str | None, first: str | None, last: str | None) -> "Period | None":
-    from monitor.findings.periods import Period
+def _period(site: "Site", month: str | None, first: str | None, last: str | None) -> Period | None:
 
     if month is not None and (first or last):
         raise UserError("Give either --month, or --from and --to.")

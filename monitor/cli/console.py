@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from monitor.errors import log
+from monitor.findings.figures import Document, Table
 from monitor.findings.wording import figure, printable
 
 if TYPE_CHECKING:
-    from monitor.findings.figures import Document, Table
     from monitor.site import Site
 DEFAULT_CONFIG = Path("dosewarden.toml")
 
@@ -45,7 +45,7 @@ def progress(label: str, total: int | None) -> Iterator[Callable[[int], object]]
         yield lambda done: bar.advance(task, done)
 
 
-def print_table(table: "Table") -> None:
+def print_table(table: Table) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Column
@@ -80,7 +80,7 @@ def print_text(text: str) -> None:
     print(printable(text, keep="\n"))
 
 
-def deliver(document: "Document", out: Path | None) -> None:
+def deliver(document: Document, out: Path | None) -> None:
     if out:
         from monitor.reporting.templates import write_document
 

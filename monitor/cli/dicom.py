@@ -10,6 +10,7 @@ import typer
 
 from monitor.cli.console import AsCsv, print_table
 from monitor.errors import UserError, safe_message
+from monitor.findings.figures import Table
 from monitor.findings.wording import printable
 
 if TYPE_CHECKING:
@@ -39,7 +40,6 @@ def dvh(
     prescription_gy: Prescription = None,
 ) -> None:
     """Print the dose-volume metrics of every structure in one plan."""
-    from monitor.findings.figures import Table
     from monitor.kinds.plans.dicom_tools import read_dvhs
     from monitor.plans.dvh import evaluate, parse_metric
 
@@ -72,7 +72,6 @@ def dvh(
 @commands.command()
 def complexity(paths: Paths, as_csv: AsCsv = False, prescription_gy: Prescription = None) -> None:
     """Print how modulated each plan is: MU per Gy and per degree, small apertures, islands and MCS."""
-    from monitor.findings.figures import Table
     from monitor.kinds.plans.dicom_tools import read_complexities
     from monitor.plans.complexity import METRICS
 

@@ -8,13 +8,16 @@ import typer
 from monitor.cli import review_lists, users
 from monitor.cli.console import DEFAULT_CONFIG, AsCsv, ConfigFile, SaveAs, deliver, opened, print_table
 from monitor.config.kinds import KINDS
+from monitor.errors import UserError
+from monitor.findings.figures import Table
+from monitor.findings.periods import read_date
+from monitor.findings.wording import counted, day
 
 commands = typer.Typer()
 DISPOSITION = "justified, improve, incident, data-error or not-applicable."
 
 
 def _label(typed: str, letters: tuple[str, ...]) -> tuple[str, int]:
-    from monitor.errors import UserError
     from monitor.findings.finding import read_label
 
     if (label := read_label(typed)) is None or label[0] not in letters:
@@ -41,9 +44,7 @@ def findings(
     until: Annotated[str, typer.Option(metavar="YYYY-MM-DD", help="Detected on or before.")] = "",
 ) -> None:
     """List findings, the most pressing first."""
-    from monitor.findings.figures import Table
     from monitor.findings.finding import finding_label
-    from monitor.findings.wording import counted, day
     from monitor.reporting.spreadsheets import csv_text, finding_table
     from monitor.review.submit import read_filters
     from monitor.store import queue
@@ -108,7 +109,6 @@ def review(
 ) -> None:
     """Close, assign or comment on findings, or set an action. A further review corrects the last, and both are kept."""
     from monitor.findings.finding import finding_label
-    from monitor.findings.periods import read_date
     from monitor.review.submit import Submission, submit
     from monitor.store import queue
 

@@ -5,6 +5,10 @@ from typing import Annotated
 import typer
 
 from monitor.cli.console import DEFAULT_CONFIG, ConfigFile, SaveAs, deliver, opened, print_table, print_text
+from monitor.errors import UserError
+from monitor.findings.figures import Document, Table
+from monitor.findings.periods import read_date
+from monitor.findings.wording import day
 
 commands = typer.Typer()
 MOST_CHARTED = 30
@@ -13,9 +17,7 @@ MOST_CHARTED = 30
 @commands.command()
 def actions(config: ConfigFile = DEFAULT_CONFIG) -> None:
     """List the actions that reviews have set, and the findings that are overdue."""
-    from monitor.findings.figures import Table
     from monitor.findings.finding import finding_label
-    from monitor.findings.wording import day
     from monitor.review.overdue import overdue
     from monitor.store import reviews
 
@@ -40,9 +42,6 @@ def streams(
     out: SaveAs = None,
 ) -> None:
     """List the streams, or with --out save their control charts."""
-    from monitor.errors import UserError
-    from monitor.findings.figures import Document, Table
-    from monitor.findings.wording import day
     from monitor.kinds import kind_named
     from monitor.review.browse import list_streams
 
@@ -69,7 +68,6 @@ def models(
     pack: Annotated[int | None, typer.Option(metavar="VERSION", max=10**9, help="Print that rule pack.")] = None,
 ) -> None:
     """List the models and rule packs in force."""
-    from monitor.findings.periods import read_date
     from monitor.review.browse import in_force
     from monitor.store import rules
 
@@ -92,8 +90,6 @@ def archive(
     most: Annotated[int, typer.Option(min=1, max=10**9, help="How many to list.")] = 50,
 ) -> None:
     """List the archived reports and emails, the newest first."""
-    from monitor.findings.figures import Table
-    from monitor.findings.periods import read_date
     from monitor.review.browse import end_of
     from monitor.store import chain, reports
 

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from monitor.cli.console import DEFAULT_CONFIG, ConfigFile, progress
+from monitor.errors import UserError
 from monitor.findings.wording import printable
 
 commands = typer.Typer()
@@ -22,7 +23,6 @@ def init(
 ) -> None:
     """Write a commented dosewarden.toml."""
     from monitor.commissioning.init import draft_sources, write_config
-    from monitor.errors import UserError
 
     path, draft = folder / DEFAULT_CONFIG, draft_sources(folder, origin)
     typer.echo(draft.sources)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from monitor.cli.console import DEFAULT_CONFIG, ConfigFile, opened, print_table
+from monitor.findings.figures import Table
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -82,7 +83,6 @@ def remove(name: str, config: ConfigFile = DEFAULT_CONFIG) -> None:
 @commands.command("list")
 def list_logins(config: ConfigFile = DEFAULT_CONFIG) -> None:
     """List the logins and their roles."""
-    from monitor.findings.figures import Table
     from monitor.store import accounts
 
     with _store(config) as db:
