@@ -19,8 +19,7 @@ from monitor.findings.queue import Entry
 from monitor.findings.redact import Mentions
 from monitor.findings.review import Review
 from monitor.kinds import kind_named
-from monitor.reporting.spreadsheets import finding_table, local_times, with_case_labels, write_export
-from monitor.reporting.workbook import write_workbook
+from monitor.reporting.spreadsheets import finding_table, local_times, with_case_labels, write_export, write_workbook
 from monitor.review.browse import kinds_at
 from monitor.site import Site
 from monitor.store import cases, findings, queue, reviews

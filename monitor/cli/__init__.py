@@ -1,5 +1,6 @@
 """The `dosewarden` command. Each module imports the service inside its commands, so that --help is quick."""
 
+import gc
 import io
 import logging
 import os
@@ -14,6 +15,7 @@ def main() -> None:
 
     # The matrices are small, so further threads only spin. Imports use processes instead.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    gc.set_threshold(50_000)  # at the default, collections during the imports take a tenth of a short command
     os.umask(0o077)  # the store, the archive and an audit's tables are private to their owner
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -1,6 +1,7 @@
-"""The committee's report on a period."""
+"""The committee's report on a period: what it holds, its page, and the email that carries it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import date, datetime
 from pathlib import Path
 
@@ -9,11 +10,12 @@ from sqlalchemy import Connection
 from monitor.committee.reviews import Reviewed, review_topics
 from monitor.errors import UserError
 from monitor.findings.committee import Topic, agenda
+from monitor.findings.figures import Section
 from monitor.findings.periods import Period
 from monitor.health import problems
 from monitor.kinds import kind_named
-from monitor.reporting.committee import CommitteeReport, render_page
-from monitor.reporting.digest import Counts
+from monitor.reporting.digest import Counts, Email
+from monitor.reporting.templates import render
 from monitor.review.browse import kinds_at
 from monitor.site import Site
 from monitor.store import reports
@@ -21,6 +23,34 @@ from monitor.store import reports
 AUDIENCE = "committee"
 RECORDS = "Records"
 POOR_COVERAGE = 0.2  # of a period's records, judged by no model
+
+
+@dataclass(frozen=True)
+class CommitteeReport:
+    hospital: str
+    period: str
+    written: date
+    headlines: Sequence[tuple[str, str]]  # a figure, and what it counts
+    topics: Sequence[Topic]
+    sections: Sequence[Section]
+    counts: Sequence[Counts]
+    problems: Sequence[str]
+    site_url: str
+
+    @property
+    def title(self) -> str:
+        title = f"Dose committee report, {self.period}"
+        return f"{self.hospital}: {title}" if self.hospital else title
+
+
+def render_page(report: CommitteeReport, templates: Path) -> str:
+    return render("committee.html.j2", templates, report=report)
+
+
+def render_email(report: CommitteeReport, templates: Path, page: bytes, *, report_file: str, chain_head: str) -> Email:
+    values = {"report": report, "report_file": report_file, "chain_head": chain_head}
+    text, html = (render(f"committee_email.{kind}.j2", templates, **values) for kind in ("txt", "html"))
+    return Email(report.title, text, html, pages={Path(report_file).name: page})
 
 
 def count_records(db: Connection, site: Site, period: Period) -> dict[str, Counts]:

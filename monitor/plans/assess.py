@@ -7,7 +7,7 @@ from monitor.config.methods import PlanSettings
 from monitor.findings.finding import Assessment
 from monitor.plans.checks.base import Scored
 from monitor.plans.checks.scoring import score, score_table
-from monitor.plans.control.drift import PlanCharts, StreamChart, cause_of, extend, find_drifts, pin
+from monitor.plans.control import PlanCharts, StreamChart, cause_of, extend, find_drifts, pin
 from monitor.plans.model.stream_model import PlanModel, point_of
 from monitor.plans.records import PlanCase
 from monitor.plans.report.daily import drift_finding, report_sections, tally, waiting_streams

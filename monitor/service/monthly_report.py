@@ -4,10 +4,9 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from monitor.committee.report import AUDIENCE, compile_report
+from monitor.committee.report import AUDIENCE, compile_report, render_email, render_page
 from monitor.findings.periods import Period
 from monitor.kinds.run import Run
-from monitor.reporting.committee import render_email, render_page
 from monitor.service.delivery import post
 from monitor.site import Site
 from monitor.store import chain, reports, runs

@@ -11,7 +11,7 @@ from werkzeug.routing import IntegerConverter
 from monitor.errors import NotFound, UserError, log, safe_message
 from monitor.site import Site
 from monitor.store.database import StoreError
-from monitor.web import archive, findings, login, monitoring, queue, streams
+from monitor.web import browse, findings, login, monitoring, queue
 from monitor.web.login import Sessions
 from monitor.web.pages import page
 
@@ -75,6 +75,6 @@ def create_app(site: Site) -> Flask:
     CSRFProtect(app)
     app.after_request(_protect)
     app.register_error_handler(Exception, _explain)
-    for module in (login, monitoring, queue, findings, streams, archive):
-        app.register_blueprint(module.routes)
+    for routes in (login.routes, monitoring.routes, queue.routes, findings.routes, *browse.ROUTES):
+        app.register_blueprint(routes)
     return app

@@ -13,7 +13,7 @@ from monitor.archive.inspection import write_pack
 from monitor.demo.courses import CourseDesign, write_course
 from monitor.findings.periods import Period
 from monitor.findings.redact import Mentions
-from monitor.plans.control.drift import PlanCharts
+from monitor.plans.control import PlanCharts
 from monitor.plans.model.stream_model import PlanModel
 from monitor.store import models, queue
 from monitor.store.database import Busy

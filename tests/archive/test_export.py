@@ -9,7 +9,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from monitor.reporting import workbook
+from monitor.reporting import spreadsheets as workbook
 from monitor.store import ct_scores
 from tests.archive.site import ODD_PROTOCOLS, PATIENT, command, finding_of, query
 

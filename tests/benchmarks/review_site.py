@@ -21,7 +21,7 @@ from monitor.service.run import start
 from monitor.service.scoring import score
 from monitor.site import open_site
 from monitor.store import accounts, ct_events, findings, reports, schema
-from monitor.web import streams
+from monitor.web import browse as streams
 from monitor.web.app import create_app
 from tests.benchmarks.archive import CONFIG, NOW, as_read, fill
 from tests.review.helpers import PASSWORD, Visitor

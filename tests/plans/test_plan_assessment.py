@@ -10,10 +10,10 @@ import pytest
 from monitor.config.methods import PlanSettings
 from monitor.errors import FitError
 from monitor.plans import checks
+from monitor.plans import control
 from monitor.plans.assess import assess
 from monitor.plans.checks import scoring
-from monitor.plans.control import drift
-from monitor.plans.control.drift import PlanCharts, accept
+from monitor.plans.control import PlanCharts, accept
 from monitor.plans.model.selection import ModelSelection
 from monitor.plans.model.stream_model import PlanModel, fit, forget
 from monitor.plans.profiles import MEAN
@@ -263,7 +263,7 @@ def test_history_moves_no_chart():
 
 def test_a_forgotten_plan_leaves_the_others_scores_alone():
     before, (_, charts) = model("dvh"), run([], model("dvh"))
-    after, charts = forget(before, {3}), drift.forget(charts, {3})
+    after, charts = forget(before, {3}), control.forget(charts, {3})
     assert 3 not in [*after.held_out.cases, *(point.case for point in charts.streams[STREAM].points)]
     assert run(training()[4:], after)[0].scores.equals(run(training()[4:], before)[0].scores)
     assert forget(after, {3}) is after

@@ -1,36 +1,40 @@
 """Radiotherapy plans as a kind of record."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
+import pandas as pd
 from sqlalchemy import Connection
 
 from monitor.config.methods import PlanSettings
+from monitor.config.site import Config
 from monitor.config.sources import Source
 from monitor.findings.figures import Cell, Section, Table, field_table
 from monitor.findings.finding import Assessment
 from monitor.findings.wording import figure
 from monitor.kinds.documents import DocumentBatch, DocumentKind
 from monitor.kinds.given import unusable_baseline
+from monitor.kinds.importing import import_rows
 from monitor.kinds.plans.importing import import_plan
 from monitor.kinds.plans.streams import action_effect, committee_part
-from monitor.kinds.plans.survey import survey_plans
 from monitor.kinds.plans.worklists import GivenPlans, WaitingPlans, read_plan_files
-from monitor.kinds.record_kind import Rules
+from monitor.kinds.record_kind import Line, Rules, listed, status_lines
 from monitor.kinds.run import Run
+from monitor.plans import control
 from monitor.plans.assess import assess
 from monitor.plans.checks.constraints import constraint_packs
 from monitor.plans.checks.scoring import checks
-from monitor.plans.control import drift
-from monitor.plans.control.drift import PlanCharts
+from monitor.plans.control import PlanCharts
 from monitor.plans.intake.names import name_pack, site_pack
 from monitor.plans.model import stream_model
 from monitor.plans.model.stream_model import PlanModel
 from monitor.plans.records import PlanCase, PlanRecord
 from monitor.plans.report.daily import control_charts
-from monitor.plans.streams import stream_of
+from monitor.plans.streams import stream_of, why_no_stream
 from monitor.progress import Progress
 from monitor.rulepacks import RulePacks
 from monitor.site import Site
@@ -44,6 +48,7 @@ from monitor.store.cases import Version
 from monitor.store.tombstone import Tombstone
 
 FACTS = ("site", "technique", "machine", "course", "prescription_gy", "prescription_source", "fractions")
+LISTED_NAMES = 60
 
 
 class Plans(DocumentKind):
@@ -64,7 +69,7 @@ class Plans(DocumentKind):
     extract = staticmethod(import_plan)
     stream_of_record = staticmethod(stream_of)
     survey = staticmethod(survey_plans)
-    accept = staticmethod(drift.accept)
+    accept = staticmethod(control.accept)
     action_effect = staticmethod(action_effect)
     committee_part = staticmethod(committee_part)
 
@@ -133,9 +138,47 @@ class Plans(DocumentKind):
                 tombstone.rewrite_model(version.id, None)
                 continue
             stored: Any = model_store.load(db, version.id, PlanModel if version.role == "model" else PlanCharts)
-            forget: Any = stream_model.forget if version.role == "model" else drift.forget
+            forget: Any = stream_model.forget if version.role == "model" else control.forget
             if (rest := forget(stored, set(case_ids))) is not stored:
                 tombstone.rewrite_model(version.id, rest)
 
 
 KIND = Plans()
+
+
+def survey_plans(rows: pd.DataFrame, config: Config, packs: RulePacks, most: int, progress: Progress) -> Iterator[Line]:
+    """Importing is slow, so the latest plans stand for the rest."""
+    rows = rows.sort_values("finished_at", ascending=False, ignore_index=True)
+    usable = rows.index[rows["status"] == ""]
+    if "record" in rows:
+        opened = len(usable)
+        records = list(rows.loc[usable, "record"])
+    else:
+        opened = min(most, len(usable))
+        rows = rows.drop(usable[most:])
+        imported = import_rows(rows, partial(import_plan, packs=packs), config.compute, progress)
+        records = [plan.record for plan in imported.values()]
+    if opened < len(usable):
+        yield Line("note", f"Opened the latest {opened} of {len(usable):,} plans. --plans opens more.")
+    yield from status_lines(rows)
+    if usable.empty and (rows["status"] == "excluded").any():
+        yield Line(
+            "warning", "No plan would be used. If plans are exported before approval, set approved_only = false."
+        )
+    if unmatched := Counter(name for record in records for name in record.unmatched):
+        names = [f"{name} ({count})" for name, count in unmatched.most_common()]
+        title = "Structures with no TG-263 name (plans). Add any that matter to rules/plans/names.toml:"
+        yield Line("warning", listed(title, names, LISTED_NAMES))
+    yield from _stream_lines(records, len(usable) / max(opened, 1), config.plans.min_plans)
+
+
+def _stream_lines(records: list[PlanRecord], scale: float, needed: int) -> Iterator[Line]:
+    about = "about " if scale > 1 else ""
+    for reason, count in Counter(filter(None, map(why_no_stream, records))).most_common():
+        yield Line("warning", f"{about}{round(count * scale):,} plans can join no model: {reason}.")
+    for stream, count in Counter(filter(None, map(stream_of, records))).most_common():
+        plans = round(count * scale)
+        if plans >= needed:
+            yield Line("ok", f"{stream}: {about}{plans:,} plans, enough for a model.")
+        else:
+            yield Line("warning", f"{stream}: {about}{plans:,} plans. A model needs {needed - plans} more.")

@@ -11,7 +11,7 @@ from monitor.findings.finding import JUDGED
 from monitor.findings.periods import Period, Span
 from monitor.findings.queue import Entry
 from monitor.findings.wording import day
-from monitor.plans.control.comparison import compare_organ
+from monitor.plans.control import compare_organ
 from monitor.plans.records import PlanRecord
 from monitor.plans.report.monthly import review_plans
 from monitor.plans.report.pictures import plain_name

@@ -9,7 +9,7 @@ from monitor.findings.figures import Cell, Chart, Section, Series, Table
 from monitor.findings.finding import Finding, case_label
 from monitor.findings.wording import counted
 from monitor.plans.checks.base import Scored
-from monitor.plans.control.drift import Drift, PlanCharts, StreamChart, cause_of
+from monitor.plans.control import Drift, PlanCharts, StreamChart, cause_of
 from monitor.plans.model.dvh_pca.limits import fitting_streams
 from monitor.plans.model.predictor import METHOD_NAMES
 from monitor.plans.model.stream_model import PlanModel, Point

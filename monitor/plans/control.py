@@ -1,4 +1,8 @@
-"""Control charts of a stream's organ doses, one point a plan, against a frozen baseline model."""
+"""A stream's doses over time: control charts, and one period against another.
+
+The charts have a point for each plan, against a frozen baseline model. Periods are compared at equal anatomy from
+their doses alone. So no refit can hide a change from either.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,13 +12,17 @@ import numpy as np
 
 from monitor.plans.model.predictor import Predictor
 from monitor.plans.model.stream_model import PlanModel, Point
-from monitor.plans.profiles import LEAST_DIVISOR_GY
+from monitor.plans.profiles import LEAST_DIVISOR_GY, top_dose_gy
+from monitor.plans.records import DTH_EDGES_MM, PlanRecord
+from monitor.stats.contrast import Contrast, contrast
 from monitor.stats.control_charts import Cusum, cusum, widened_allowance
 
 KEPT_POINTS = 200  # as many as a model's default window
 LEAST_REFERENCE = 20  # plans wanted for a baseline; a quarter of them will do
 LEAST_SD = 0.5  # so that a reference of near-identical plans does not make every later one a drift
 MIN_SHIFT_GY = 1.0  # in the organ that moved most; less is not worth a review
+LEAST_LOG_SD = 0.01  # of log dose, so that near-identical plans still give an interval
+LEAST_SHARE = 0.01  # of the prescription, so that an organ out of the beam has a logarithm
 
 
 @dataclass(frozen=True)
@@ -154,3 +162,27 @@ def _measure(chart: StreamChart, run: Sequence[Point], alarm: Point, upward: boo
         return None
     shifts_gy = dict(sorted(shifts_gy.items(), key=lambda item: -sign * item[1]))
     return Drift(chart, run, alarm, upward, shifts_gy, usual_gy)
+
+
+def _row(record: PlanRecord, organ: str) -> list[float]:
+    """Log dose, and then how much of the organ lies near the targets."""
+    geometry = record.organs[organ]
+    # The shares within 15, 0 and 40 mm. The 0.1 gives a distant organ a logarithm.
+    near = np.log(np.interp([15, 0, 40], DTH_EDGES_MM, geometry.union.dth) + 0.1)
+    near_highest = np.log(np.interp(15, DTH_EDGES_MM, geometry.highest.dth) + 0.1)
+    share = max(record.dvhs[organ].mean_gy / top_dose_gy(record), LEAST_SHARE)
+    return [np.log(share), *near, near_highest, np.log(max(geometry.union.target_cc, 1))]
+
+
+def compare_organ(first: Sequence[PlanRecord], second: Sequence[PlanRecord], organ: str) -> Contrast | None:
+    """The log of the organ's mean dose in the `second` plans over the `first`, as shares of their prescriptions."""
+    rows = [
+        [side, *_row(record, organ)]
+        for side, records in enumerate((first, second))
+        for record in records
+        if organ in record.dvhs and organ in record.organs
+    ]
+    table = np.array(rows, float).reshape(-1, 7)
+    table = table[np.isfinite(table).all(axis=1)]
+    plans = np.arange(len(table))
+    return contrast(table[:, 1], table[:, 0] > 0, table[:, 2:], np.zeros_like(plans), plans, LEAST_LOG_SD)
