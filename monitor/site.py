@@ -1,7 +1,7 @@
 """A site: its configuration and its store, with the clock and the progress display that it runs under."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -62,8 +62,5 @@ def open_site(
     def back_up(store: Store, old_format: str) -> None:
         snapshot(store, config.folder / "backups" / f"before-upgrade-from-{old_format}.db")
 
-    store = open_store(store_url(config), create=create, back_up=back_up)
-    try:
+    with closing(open_store(store_url(config), create=create, back_up=back_up)) as store:
         yield Site(config, store, clock, progress)
-    finally:
-        store.close()

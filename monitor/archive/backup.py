@@ -14,7 +14,8 @@ from monitor.files import list_files, scratch_folder, whole_file
 from monitor.site import Site, open_site
 from monitor.store import chain, reports
 from monitor.store.database import Store, store_url
-from monitor.store.snapshot import load_snapshot, open_snapshot, require_empty, require_known, snapshot, store_format
+from monitor.store.snapshot import load_snapshot, open_snapshot, require_empty, snapshot
+from monitor.store.upgrade import require_known, store_format
 
 STORE, CONFIG = "store.db", "dosewarden.toml"
 EDITED = ("rules", "reports")
@@ -68,7 +69,7 @@ def _unpack(backup: Path, folder: Path) -> None:
     except (BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError):
         raise UserError(f"{backup.name} is damaged, or is no backup. Use another copy.") from None
     with open_snapshot(folder / STORE) as store, store.read() as db:
-        require_known(store_format(db))
+        require_known(store_format(db), "backup")
 
 
 def _place_files(unpacked: Path, config: Config) -> None:

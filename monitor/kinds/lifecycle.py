@@ -59,13 +59,12 @@ class Lifecycle(ABC, Generic[Work]):
                 model = self.kind.fit(training.load(), self.models.get(training.stream), self.rules)
             if model is not None:
                 self.keep(training, model)
-                self.models[training.stream] = model
 
-    @abstractmethod
-    def is_fitted(self, training: TrainingSet) -> bool: ...
+    def is_fitted(self, training: TrainingSet) -> bool:
+        return training.stream in self.models
 
-    @abstractmethod
-    def keep(self, training: TrainingSet, model: object) -> None: ...
+    def keep(self, training: TrainingSet, model: object) -> None:
+        self.models[training.stream] = model
 
     @abstractmethod
     def settle(self, batch: Batch, assessment: Assessment, charts: object) -> None: ...
@@ -73,8 +72,8 @@ class Lifecycle(ABC, Generic[Work]):
     @abstractmethod
     def fitting(self, name: str) -> AbstractContextManager[None]: ...
 
-    @abstractmethod
-    def scoring(self, batch: Batch) -> AbstractContextManager[None]: ...
+    def scoring(self, batch: Batch) -> AbstractContextManager[None]:
+        return nullcontext()
 
 
 class InMemory(Lifecycle[GivenWorklist]):
@@ -87,12 +86,6 @@ class InMemory(Lifecycle[GivenWorklist]):
         outcome = self.worklist.outcome()
         return replace(outcome, problems=(*self.problems, *outcome.problems))
 
-    def is_fitted(self, training: TrainingSet) -> bool:
-        return training.stream in self.models
-
-    def keep(self, training: TrainingSet, model: object) -> None:
-        """`models` is all that there is."""
-
     def settle(self, batch: Batch, assessment: Assessment, charts: object) -> None:
         self.worklist.assessments.append(assessment)
 
@@ -102,6 +95,3 @@ class InMemory(Lifecycle[GivenWorklist]):
             yield
         except FitError as error:
             self.problems += (f"{name} fit: {error}",)
-
-    def scoring(self, batch: Batch) -> AbstractContextManager[None]:
-        return nullcontext()

@@ -34,7 +34,7 @@ def post(
     to = to or getattr(mail.to, audience)
     message = compose(sender=mail.sender, recipients=to, at=run.now, **vars(email))
     report = reports.add(db, message, ".eml", audience=audience, title=email.subject, at=run.now, run_id=run.id)
-    outbox.add(db, report.id, message, audience, to=to, findings=told, at=run.now)
+    outbox.add(db, report, message, to=to, findings=told)
 
 
 def _attempt(site: Site, letter: Letter) -> None:

@@ -48,6 +48,7 @@ class InStore(Lifecycle[StoredWorklist]):
         labels = {"stream": training.stream, "trained_on": training.size, "training": training.digest}
         with self.store.write() as db:
             self.versions[training.stream] = models.save(db, model, **labels, **self._saved_by)
+        super().keep(training, model)
 
     def settle(self, batch: Batch, assessment: Assessment, charts: object) -> None:
         """One transaction, so that a crash loses and doubles nothing."""

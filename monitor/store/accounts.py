@@ -7,6 +7,7 @@ from sqlalchemy import Connection, select
 from werkzeug.security import check_password_hash, generate_password_hash
 
 from monitor.errors import UserError
+from monitor.findings.wording import plain
 from monitor.store.bulk import insert
 from monitor.store.schema import accounts
 
@@ -23,7 +24,7 @@ class Account:
 
 def name_key(name: str) -> str:
     """Names that differ only in case or spacing are one name."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return plain(unicodedata.normalize("NFKC", name))
 
 
 def hash_password(password: str) -> str:

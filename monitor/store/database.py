@@ -1,7 +1,7 @@
 """Connections, transactions and the lock that keeps runs from overlapping."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -83,17 +83,13 @@ class Store:
                 yield db
                 db.commit()
 
-    @contextmanager
-    def read(self) -> Iterator[Connection]:
+    def read(self) -> AbstractContextManager[Connection]:
         """One consistent view of the store, which waits for no writer."""
-        with self._transaction(writing=False) as db:
-            yield db
+        return self._transaction(writing=False)
 
-    @contextmanager
-    def write(self) -> Iterator[Connection]:
+    def write(self) -> AbstractContextManager[Connection]:
         """All or nothing, and one writer at a time. Never open one inside another."""
-        with self._transaction(writing=True) as db:
-            yield db
+        return self._transaction(writing=True)
 
     @contextmanager
     def dry_run(self) -> Iterator[None]:
@@ -119,10 +115,9 @@ class Store:
                 yield
             return
         with self._failures_explained(), self.engine.connect() as db:
+            db.execution_options(isolation_level="AUTOCOMMIT")
             try:
-                if not db.execution_options(isolation_level="AUTOCOMMIT").scalar(
-                    select(func.pg_try_advisory_lock(RUN_LOCK))
-                ):
+                if not db.scalar(select(func.pg_try_advisory_lock(RUN_LOCK))):
                     raise busy
                 yield
             finally:

@@ -13,28 +13,14 @@ from monitor.errors import UserError
 from monitor.findings.finding import ABOUT_PATIENTS, Finding
 from monitor.findings.redact import ERASED, Mentions, without_cases
 from monitor.findings.review import CAUSES
-from monitor.store import first_format
+from monitor.store import first_format, schema
 from monitor.store.bulk import chunks, next_id, read_frame
 from monitor.store.cases import identifiers, of_erased_patients, patient_digests
 from monitor.store.database import Store
 from monitor.store.findings import close, update
 from monitor.store.packing import pack, unpack
 from monitor.store.runs import last_started
-from monitor.store.schema import (
-    cases,
-    ct_events,
-    ct_scores,
-    documents,
-    erased_patients,
-    extracts,
-    finding_cases,
-    finding_versions,
-    findings,
-    metadata,
-    remarks,
-    reviews,
-    runs,
-)
+from monitor.store.schema import cases, ct_events, documents, finding_cases, finding_versions, findings, reviews, runs
 from monitor.store.snapshot import outside_transaction
 from monitor.store.tombstone import Tombstone
 from monitor.store.transitions import QueueRow
@@ -74,7 +60,7 @@ def is_blocked(db: Connection, patient_id: str) -> bool:
 
 def block_patient(db: Connection, patient_id: str) -> None:
     if not is_blocked(db, patient_id):
-        db.execute(erased_patients.insert(), {"digest": int(patient_digests([patient_id])[0])})
+        db.execute(schema.erased_patients.insert(), {"digest": int(patient_digests([patient_id])[0])})
 
 
 def _keep_numbering(db: Connection, table: Table, next_before: int) -> None:
@@ -87,7 +73,7 @@ def _keep_numbering(db: Connection, table: Table, next_before: int) -> None:
 
 def delete_records(db: Connection, case_ids: Sequence[int]) -> None:
     """Each case keeps its number and the digest of its key, which blocks its re-import."""
-    for versions, derived in ((ct_events, ct_scores), (documents, extracts)):
+    for versions, derived in ((ct_events, schema.ct_scores), (documents, schema.extracts)):
         next_before = next_id(db, versions)
         for part in chunks(case_ids):
             own = versions.c.case_id.in_(part)
@@ -97,7 +83,7 @@ def delete_records(db: Connection, case_ids: Sequence[int]) -> None:
     for part in chunks(case_ids):
         blanks = dict.fromkeys(("listing", *IDENTIFIERS))
         db.execute(cases.update().where(cases.c.id.in_(part)).values(erased=True, **blanks))
-    db.execute(remarks.delete())  # tables for the next report, which may list these records
+    db.execute(schema.remarks.delete())  # tables for the next report, which may list these records
 
 
 def compact(store: Store) -> None:
@@ -109,7 +95,7 @@ def compact(store: Store) -> None:
                 raise UserError("Another program is reading the store.")
             return
         # The planner's statistics quote values too.
-        db.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {', '.join(metadata.tables)}")
+        db.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {', '.join(schema.metadata.tables)}")
         db.exec_driver_sql("VACUUM FULL pg_catalog.pg_statistic")
 
 

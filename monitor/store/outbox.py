@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Row, select
 
 from monitor.store.schema import outbox, reports
 
@@ -24,20 +25,10 @@ class Letter:
     file: str
 
 
-def add(
-    db: Connection,
-    report_id: int,
-    body: bytes,
-    audience: str,
-    *,
-    to: Sequence[str],
-    findings: Sequence[int],
-    at: datetime,
-) -> None:
-    letter = {"id": report_id, "body": body, "audience": audience, "recipients": list(to), "findings": list(findings)}
-    db.execute(
-        outbox.insert(), letter | {"created_at": at, "due_at": at, "state": "waiting", "attempts": 0, "error": ""}
-    )
+def add(db: Connection, report: Row[Any], body: bytes, *, to: Sequence[str], findings: Sequence[int]) -> None:
+    letter = {"id": report.id, "audience": report.audience, "created_at": report.at, "body": body}
+    unsent = {"state": "waiting", "due_at": report.at, "attempts": 0, "error": ""}
+    db.execute(outbox.insert().values(**letter, **unsent, recipients=list(to), findings=list(findings)))
 
 
 def waiting(db: Connection) -> list[Letter]:

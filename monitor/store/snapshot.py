@@ -7,15 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
 from sqlalchemy import JSON, URL, Column, Connection, DateTime, MetaData, Text, cast, func, inspect, select
 
 from monitor.errors import UserError
 from monitor.files import whole_file
 from monitor.store.bulk import CHUNK_ROWS, insert_frame
 from monitor.store.database import Store
-from monitor.store.upgrade import MIGRATIONS, migrate
+from monitor.store.upgrade import migrate, store_format
 
 BODIES_AT_ONCE = 20
 
@@ -24,15 +22,6 @@ BODIES_AT_ONCE = 20
 def open_snapshot(file: Path) -> Iterator[Store]:
     with closing(Store(URL.create("sqlite", database=str(file)))) as store:
         yield store
-
-
-def store_format(db: Connection) -> str:
-    return MigrationContext.configure(db).get_current_revision() or ""
-
-
-def require_known(found: str) -> None:
-    if found not in {script.revision for script in ScriptDirectory(MIGRATIONS).walk_revisions()}:
-        raise UserError(f"The backup has format {found}, from a newer release of dosewarden. Restore it with that one.")
 
 
 @contextmanager

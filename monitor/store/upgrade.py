@@ -28,21 +28,27 @@ def open_store(url: URL, *, create: bool, back_up: Callable[[Store, str], object
             raise absent
         store.file.parent.mkdir(parents=True, exist_ok=True)
         store.file.touch(0o600)
-    scripts = ScriptDirectory(MIGRATIONS)
     with store.read() as db:
-        found = MigrationContext.configure(db).get_current_revision()
-    if found == scripts.get_current_head():
+        found = store_format(db)
+    if found == ScriptDirectory(MIGRATIONS).get_current_head():
         return store
-    if found is None:
-        if not create:
-            raise absent
-    elif found in {script.revision for script in scripts.walk_revisions()}:
+    if found:
+        require_known(found, "store")
         back_up(store, found)
-    else:
-        raise UserError(f"The store has format {found}, from a newer release of dosewarden. Install that release.")
+    elif not create:
+        raise absent
     with store.write() as db:
         migrate(db)
     return store
+
+
+def store_format(db: Connection) -> str:
+    return MigrationContext.configure(db).get_current_revision() or ""
+
+
+def require_known(found: str, what: str) -> None:
+    if found not in {script.revision for script in ScriptDirectory(MIGRATIONS).walk_revisions()}:
+        raise UserError(f"The {what} has format {found}, from a newer release of dosewarden. Install that release.")
 
 
 def migrate(db: Connection, revision: str = "head") -> None:
