@@ -39,9 +39,8 @@ def main(arguments: list[str]) -> int:
     if "--test" not in arguments:
         return subprocess.call([PYTHON, "-m", "monitor", *arguments])
     arguments.remove("--test")
-    one_thread_each = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     pytest = [PYTHON, "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
-    return subprocess.call([*pytest, *arguments], cwd=ROOT, env=one_thread_each)
+    return subprocess.call([*pytest, *arguments], cwd=ROOT)
 
 
 if __name__ == "__main__":

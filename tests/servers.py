@@ -38,7 +38,7 @@ def execute(url, *statements):
 
 @contextmanager
 def _server(install, start, url, stop_signal):
-    """Yield a function that makes an empty database and returns its URL."""
+    """Yield a function that makes a database and returns its URL. It is empty, or on PostgreSQL a copy of another."""
     with tempfile.TemporaryDirectory(prefix="dosewarden-") as folder, tempfile.TemporaryFile("w+") as log:
         options = {"cwd": folder, "stdout": log, "stderr": log}
         if os.name == "posix" and os.geteuid() == 0:  # neither server runs as root
@@ -60,9 +60,10 @@ def _server(install, start, url, stop_signal):
                 time.sleep(0.1)
             names = (f"hospital_{number}" for number in itertools.count())
 
-            def new_database():
+            def new_database(copy_of=""):
                 name = next(names)
-                execute(url, f"CREATE DATABASE {name}")
+                template = f"TEMPLATE {copy_of.rpartition('/')[2]}" if copy_of else ""
+                execute(url, f"CREATE DATABASE {name} {template}")
                 return f"{url.rpartition('/')[0]}/{name}"
 
             yield new_database
@@ -83,6 +84,7 @@ def postgres_server():
     port = free_port()
     install = [program("initdb"), "-D", "{}/data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "-N"]
     start = [program("postgres"), "-D", "{}/data", "-h", "127.0.0.1", "-p", str(port), "-k", "", "-F"]
+    start += ["--autovacuum=off", "--full-page-writes=off"]
     return _server(install, start, f"postgresql+psycopg://postgres@127.0.0.1:{port}/postgres", signal.SIGINT)
 
 

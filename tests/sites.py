@@ -2,16 +2,21 @@
 
 import email
 import email.policy
+import re
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
 from functools import cache
+from unittest import mock
 
 import pandas as pd
 import pytest
 import sqlalchemy as sa
+from typer.testing import CliRunner
 
+from monitor.cli.app import app
 from monitor.config.site import load_config
 from monitor.demo.ct_hospital import Design, simulate
 from monitor.service.run import do_what_is_due, run_now
@@ -45,10 +50,15 @@ def clean_events():
     return simulate(design).events
 
 
+@cache
+def _typical_chest():
+    chest = clean_events().query("region == 'Chest' and 70 < weight_kg < 80 and height_cm > 0")
+    return chest.sort_values("ctdivol_mgy").iloc[[len(chest) // 2]]
+
+
 def overdose(event_id, at, ratio=4.0):
     """A typical chest exam, given `ratio` times its tube current."""
-    chest = clean_events().query("region == 'Chest' and 70 < weight_kg < 80 and height_cm > 0")
-    event = chest.sort_values("ctdivol_mgy").iloc[[len(chest) // 2]]
+    event = _typical_chest()
     raised = {name: event[name] * ratio for name in ("tube_current_ma", "ctdivol_mgy", "dlp_mgycm")}
     names = {"event_id": event_id, "exam_id": f"EXAM-{event_id}", "accession": f"ACC-{event_id}"}
     return event.assign(acquired_at=pd.Timestamp(at).tz_localize(None), patient_id=f"MRN-{event_id}", **names, **raised)
@@ -62,8 +72,18 @@ class Hospital:
         self.engine = sa.create_engine(self.url, poolclass=sa.NullPool)
         self.config = folder / "dosewarden.toml"
         store = f'[store]\nurl = "{store_url}"\n' if store_url else ""
-        self.config.write_text(f'timezone = "{zone}"\n{store}{settings}\n{sources.format(url=self.url)}')
+        source = sources.format(url=source_url or "sqlite:///hospital.db")  # a copy of the site reads its own
+        self.config.write_text(f'timezone = "{zone}"\n{store}{settings}\n{source}')
+        self.store_url, self._options = store_url, {"sources": sources, "settings": settings, "zone": zone}
         self._read, self._scanned_until = set(), pd.Timestamp.min
+
+    def copy(self, folder, store_url=""):
+        """On PostgreSQL, `store_url` names a copy of its store."""
+        shutil.copytree(self.folder, folder)
+        other = Hospital(folder, store_url=store_url, **self._options)
+        other.now, other._scanned_until = self.now, self._scanned_until
+        other._read = set(folder.glob("outbox/*.eml"))
+        return other
 
     def configure(self, settings):
         self.config.write_text(f"{self.config.read_text()}\n{settings}\n")
@@ -99,6 +119,15 @@ class Hospital:
     def site(self):
         with open_site(load_config(self.config), create=True, clock=lambda: self.now) as site:
             yield site
+
+    def as_wall_clock(self):
+        """For code that opens the site itself, and would read the real date."""
+        return mock.patch("monitor.site.datetime", now=lambda zone: self.now)
+
+    def command(self, *arguments, **options):
+        """Run the command in this process. A UserError comes back as the result's exception."""
+        with self.as_wall_clock():
+            return CliRunner().invoke(app, [*map(str, arguments), "--config", str(self.config)], **options)
 
     def run(self):
         """Run now, and return the new messages in outbox/."""
@@ -138,15 +167,47 @@ def text_of(message, kind="plain"):
     return message.get_body((kind,)).get_content()
 
 
+def without_tokens(text):
+    """Less its pictures, digests and form tokens, in which any short word turns up by chance."""
+    return re.sub(r"[\w+/=.-]{40,}", "", text)
+
+
 def dosewarden(*arguments, **options):
     """Run the command in a process of its own."""
     command = [sys.executable, "-m", "monitor", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=300, **options)
 
 
+def _new_sqlite(copy_of=""):
+    return ""  # it lies in the site's folder
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
-def store_url(request):
-    return request.getfixturevalue("postgres_url") if request.param == "postgresql" else ""
+def new_store(request):
+    return request.getfixturevalue("new_postgres") if request.param == "postgresql" else _new_sqlite
+
+
+@pytest.fixture
+def store_url(new_store):
+    return new_store()
+
+
+@pytest.fixture(scope="session")
+def _built():
+    return {}
+
+
+@pytest.fixture
+def copy_of(_built, new_store, tmp_path, tmp_path_factory):
+    """The test's own copy of a hospital that `build(folder, store_url, ...)` makes once for each kind of store."""
+
+    def copy(build, *arguments):
+        if (build, new_store) not in _built:
+            _built[build, new_store] = build(tmp_path_factory.mktemp("built"), new_store(), *arguments)
+        built = _built[build, new_store]
+        return built.copy(tmp_path / "site", new_store(built.store_url))
+
+    return copy
 
 
 @pytest.fixture
@@ -157,11 +218,15 @@ def hospital(tmp_path):
     return hospital
 
 
-@pytest.fixture
-def running(tmp_path, store_url):
-    """On each kind of store, a day after a first run over clean history."""
-    hospital = Hospital(tmp_path / "site", store_url=store_url)
+def after_a_first_run(folder, store_url=""):
+    hospital = Hospital(folder, store_url=store_url)
     hospital.scan_until_now()
     hospital.run()
     hospital.wait(days=1)
     return hospital
+
+
+@pytest.fixture
+def running(copy_of):
+    """On each kind of store, a day after a first run over clean history."""
+    return copy_of(after_a_first_run)

@@ -36,7 +36,9 @@ def wait_for(condition):
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM to catch")
 def test_two_daemons_on_one_store_mail_new_rows_and_plans_once(tmp_path, new_postgres, store_url):
     with mail_server(tmp_path) as inbox:
-        settings = f"{inbox.settings}\n[schedule]\nevery_minutes = 0.03\ncommittee_day = 0\n[web]\nenabled = false"
+        daily = datetime.now(UTC) + timedelta(hours=12)  # its email must not fall within the test
+        schedule = f'[schedule]\ndaily = "{daily:%H:%M}"\nevery_minutes = 0.03\ncommittee_day = 0'
+        settings = f"{inbox.settings}\n{schedule}\n[web]\nenabled = false"
         hospital = Hospital(
             tmp_path, store_url=store_url, source_url=new_postgres(), sources=CT_SOURCE + PLAN_SOURCE, settings=settings
         )

@@ -36,9 +36,14 @@ query = "SELECT json_extract('1', patient_name) AS ctdivol_mgy, acquired_at FROM
 """
 
 
+def time_of_scan(now):
+    """Reports may give the time of their run, so this is far from it on the clock."""
+    return (now - timedelta(hours=36)).replace(minute=47, second=59)
+
+
 def plant_in_events(hospital, now):
     events = clean_events().assign(acquired_at=lambda rows: rows["acquired_at"] + (now - TODAY) - timedelta(days=30))
-    high = overdose("high", now.replace(hour=3, minute=47, second=59) - timedelta(days=1))
+    high = overdose("high", time_of_scan(now))
     events = pd.concat([events, high], ignore_index=True)
     for name in ("event_id", "exam_id", "accession", "patient_id"):
         events[name] = NUMBER + events[name]
@@ -113,6 +118,8 @@ def test_no_identifier_reaches_mail_reports_logs_metrics_or_errors(tmp_path):
         texts = [part.get_content() for part in parts if part.get_content_maintype() == "text"]
         said[file.name] = re.sub(r"base64,[^\"]+", "", "".join(texts) or file.read_text("utf-8"))
 
-    leak = re.compile(rf".{{0,80}}({NAME}|{NUMBER}|03:47|\b[12]\.\d+\.\d+\.\d+\.\d+).{{0,40}}", re.IGNORECASE)
+    leak = re.compile(
+        rf"({NAME}|{NUMBER}|{time_of_scan(now):%H:%M}|\b[12]\.\d+\.\d+\.\d+\.\d+).{{0,80}}", re.IGNORECASE
+    )
     assert {where: found[0] for where, text in said.items() if (found := leak.search(text))} == {}
     assert NUMBER in dosewarden("show", "F-0001", cwd=tmp_path).stdout

@@ -1,4 +1,4 @@
-"""One site with a past (a drift that was put right, an incident, plans, reviews), built once and restored per test."""
+"""One site with a past (a drift that was put right, an incident, plans, reviews), built once and copied per test."""
 
 import shutil
 from datetime import UTC, date, datetime
@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime
 import pandas as pd
 import pytest
 import sqlalchemy as sa
+from filelock import FileLock
 
 from monitor.archive.backup import back_up, restore
 from monitor.archive.verify import verify
@@ -17,6 +18,7 @@ SOURCES = f"{CT_SOURCE}quiet_days = 90\n{PLAN_SOURCE}quiet_days = 90\n"
 PATIENT = {"patient_id": "RX-0077310", "patient_name": "Quillfeather^Zebedee", "accession": "ACC-99120455"}
 ODD_PROTOCOLS = ("<script>alert(1)</script>", "=1+1", "Line\nBcc: x@y.example", "<r>&</r>")
 EDIT_RATIO, EDITED, MENDED = 1.4, datetime(2026, 2, 6), datetime(2026, 3, 2)
+LAST_RUN = datetime(2026, 4, 1, 7, tzinfo=UTC)
 
 
 def _events():
@@ -35,9 +37,7 @@ def finding_of(hospital, **values):
     return next(entry for entry in hospital.findings() if all(getattr(entry, k) == v for k, v in values.items()))
 
 
-@pytest.fixture(scope="session")
-def original(tmp_path_factory):
-    hospital = Hospital(tmp_path_factory.mktemp("original"), sources=SOURCES, settings=SETTINGS)
+def _live_through_the_past(hospital, backup):
     events, scanned = _events(), datetime.min
 
     def run_on(*day):
@@ -73,23 +73,39 @@ def original(tmp_path_factory):
             [drift.id],
             Submission("Ada Okafor", comment="=2+2 was set at the <b>service</b> visit.", assignee="Ben"),
         )
-    run_on(2026, 4, 1)
+    run_on(LAST_RUN.year, LAST_RUN.month, LAST_RUN.day)
     assert not (problems := hospital.problems()), problems
     (hospital.folder / "rules/ct").mkdir(parents=True)
     (hospital.folder / "rules/ct/site.toml").write_text("# ours\n")
     with hospital.site() as site:
-        hospital.backup = back_up(site, hospital.config).file
+        back_up(site, hospital.config, backup)
+
+
+@pytest.fixture(scope="session")
+def original(session_folder, tmp_path_factory):
+    """One worker builds it. Each takes a copy, since even a refused command may hold the site's lock."""
+    backup = session_folder / "original.zip"
+    with FileLock(session_folder / "original.lock"):
+        built = Hospital(session_folder / "original", sources=SOURCES, settings=SETTINGS)
+        if not backup.exists():
+            _live_through_the_past(built, backup)
+        hospital = built.copy(tmp_path_factory.mktemp("copy") / "site")
+    hospital.now, hospital.backup = LAST_RUN, backup
     return hospital
 
 
-@pytest.fixture
-def archived(original, tmp_path, store_url):
-    """On each kind of store, just after the run of 1 April 2026."""
-    hospital = Hospital(tmp_path / "site", store_url=store_url, sources=SOURCES, settings=SETTINGS)
+def _restored(folder, store_url, original):
+    hospital = Hospital(folder, store_url=store_url, sources=SOURCES, settings=SETTINGS)
     shutil.copy(original.folder / "hospital.db", hospital.folder)
     assert restore(original.backup, hospital.config).faults == ()
     hospital.now = original.now
     return hospital
+
+
+@pytest.fixture
+def archived(original, copy_of):
+    """On each kind of store, just after the run of 1 April 2026."""
+    return copy_of(_restored, original)
 
 
 def faults(hospital, head=None):
@@ -108,10 +124,4 @@ def query(hospital, statement):
         return db.execute(sa.text(statement)).all()
 
 
-def command(hospital, *arguments, **options):
-    """Run the command in this process. A UserError comes back as the result's exception."""
-    from typer.testing import CliRunner
-
-    from monitor.cli.app import app
-
-    return CliRunner().invoke(app, [*map(str, arguments), "--config", str(hospital.config)], **options)
+command = Hospital.command

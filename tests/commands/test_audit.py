@@ -2,7 +2,9 @@
 
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
+from monitor.cli.app import app
 from monitor.demo.plan_files import write_plan
 from monitor.demo.plan_simulator import simulate_plan
 from tests.sites import TODAY, clean_events, dosewarden, overdose
@@ -12,8 +14,10 @@ PLAN_COLUMNS = "plan_id patient_id structure metric value expected low high z st
 
 
 def audit(folder, *arguments):
-    result = dosewarden("audit", *arguments, "--out", folder / "out")
-    assert result.returncode == 0, result.stderr
+    result = CliRunner().invoke(
+        app, ["audit", *map(str, arguments), "--out", str(folder / "out")], catch_exceptions=False
+    )
+    assert result.exit_code == 0, result.output
     return [pd.read_csv(folder / "out" / f"{name}.csv") for name in ("findings", "ct_scores", "plan_scores")]
 
 

@@ -16,6 +16,7 @@ from monitor.errors import UserError
 from monitor.kinds.plans.predict import predict
 from monitor.kinds.plans.validate import REPORT, validate_plans
 from monitor.kinds.plans.worklists import read_plan_files
+from monitor.plans.model.voxel_regression import regressors
 from monitor.plans.records import PlanCase
 from monitor.plans.streams import by_stream
 from monitor.rulepacks import RulePacks
@@ -36,7 +37,8 @@ def folder(tmp_path_factory):
     return root
 
 
-def test_contours_alone_give_a_dose_dvhs_and_objectives_near_the_real_plan(folder, tmp_path):
+def test_contours_alone_give_a_dose_dvhs_and_objectives_near_the_real_plan(folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # starting workers would cost more than the import
     arguments = ["predict", folder / "sets", "--baseline", folder / "baseline", "--out", tmp_path, "--prescription", 78]
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == 0 and "Doses predicted: 1" in result.output and "no model for lung" in result.output
@@ -70,7 +72,10 @@ def test_predict_says_what_is_missing(folder, tmp_path):
         predict([tmp_path], [folder / "baseline"], tmp_path)
 
 
-def test_validation_compares_every_model_and_catches_injected_plans(tmp_path):
+def test_validation_compares_every_model_and_catches_injected_plans(tmp_path, monkeypatch):
+    # The report fits ν-SVR hundreds of times, and its time grows with the square of the rows.
+    monkeypatch.setitem(regressors.FIT_VOXELS, "svr", 300)
+    monkeypatch.setitem(regressors.TUNING_VOXELS, "svr", 100)
     plans = [PlanCase(n, TODAY, record) for n, record in enumerate(cohort("prostate", 15) + cohort("lung", 2))]
     models, left_out = validate_plans(by_stream(plans), tmp_path, PlanSettings(min_plans=10))
     *tried, guess = models.rows

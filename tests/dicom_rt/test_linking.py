@@ -12,10 +12,9 @@ from monitor import dvh
 from monitor.errors import Incomplete, Rejected
 from monitor.kinds.plans.importing import import_plan
 from monitor.rulepacks import RulePacks
-from monitor.sources.dicom_rt import headers, listing
+from monitor.sources.dicom_rt import headers, listing, writer
 from monitor.sources.dicom_rt import loading as doses
 from monitor.sources.dicom_rt.listing import list_plans, locate
-from monitor.sources.dicom_rt.writer import write_dose
 from tests.rt_files import linear_gy, write_case, write_dose, write_plan, write_structures
 
 PACKS, ZONE = RulePacks.load(), ZoneInfo("Europe/Paris")
@@ -80,7 +79,8 @@ def test_a_nightly_scan_opens_only_the_new_files(tmp_path, monkeypatch):
     memory, opened = {}, []
     monkeypatch.setattr(listing, "SETTLING_NS", 0)
     rows(write_case(tmp_path, "P1"), memory=memory)
-    memory["since_ns"] = max(file.arrived_ns for file in headers.find_files([tmp_path])) + 1
+    last_ns = max(file.arrived_ns for file in headers.find_files([tmp_path]))
+    memory["since_ns"] = last_ns + 2 * 10**9  # some file systems keep times to two seconds
     for path in write_case(tmp_path / "new", "P2").iterdir():
         os.utime(path, ns=(memory["since_ns"], memory["since_ns"]))
     read_header = headers.read_header
@@ -155,7 +155,7 @@ def test_a_file_without_a_preamble_is_read(tmp_path):
 def test_a_written_dose_reads_back_and_is_not_taken_for_the_plans(tmp_path):
     voxels = record(write_case(tmp_path)).voxels
     path = tmp_path / "predicted.dcm"
-    write_dose(path, voxels.grid, voxels.dose_gy() * 1.2, locate({"path": tmp_path}))
+    writer.write_dose(path, voxels.grid, voxels.dose_gy() * 1.2, locate({"path": tmp_path}))
     assert np.allclose(doses.read_dose(path).gy, voxels.dose_gy() * 1.2, atol=0.002)
     assert dvh.from_dicom(path, tmp_path / "RS.P1.dcm")["PTV"].mean_gy == pytest.approx(60, abs=0.01)
     assert record(tmp_path).dvhs["PTV_High"].mean_gy == pytest.approx(50, abs=0.01)

@@ -64,7 +64,7 @@ def practice(first, count, extra_gy):
 
 
 def test_a_poorly_spared_organ_is_one_finding_in_plain_words_with_its_dvh_and_slice():
-    (finding,) = run(cases([plan("prostate", 100, "poor_sparing")], 100), model("network"))[0].findings
+    (finding,) = run(cases([plan("prostate", 100, "poor_sparing")], 100), model())[0].findings
     wording = r"C-000100: rectum mean \d+ Gy, expected \d+ \(\d+–\d+\); .*anatomy within the model's range\."
     assert re.fullmatch(wording, re.sub(r"(\d)\.\d", r"\1", finding.summary))
     assert (finding.kind, finding.protocol, finding.cases, finding.urgent) == ("outlier", STREAM, (100,), False)
@@ -84,8 +84,11 @@ def test_the_chosen_model_is_near_the_best_and_beats_two_gray():
     assert np.mean([abs(o.planned_gy - o.gy)[MEAN] for one in found for o in one.organs.values()]) < 2
 
 
-def test_fits_repeat_exactly():
-    assert model().predictor.method == "network" and model().digest == model("network").digest
+def test_fits_repeat_exactly(forget_answers):
+    chosen = model()
+    forget_answers()
+    assert chosen.predictor.method == "network"
+    assert chosen.digest == fit(training(), PlanSettings(model="network")).digest
 
 
 def test_a_model_that_is_clearly_better_than_the_network_is_chosen():
@@ -140,7 +143,7 @@ def test_unusual_anatomy_is_listed_apart_and_never_a_poor_plan():
 def test_plans_without_voxels_use_the_dvh_model():
     bare = cases([replace(plan("prostate", 100, "poor_sparing"), voxels=None)], 100)
     only_dvhs = fit([replace(case, record=replace(case.record, voxels=None)) for case in training()], SETTINGS)
-    for fitted in (model("network"), only_dvhs):
+    for fitted in (model(), only_dvhs):
         (finding,) = run(bare, fitted)[0].findings
         assert "DVH model" in finding.tables[0].caption and not any(chart.heatmap for chart in finding.charts)
 
@@ -187,7 +190,7 @@ def test_a_plan_that_no_model_can_take_has_a_reason_and_stops_no_other():
     good = plan("prostate", 30)
     torn = replace(good, voxels=replace(good.voxels, grid=None))
     plans = cases([replace(good, course="partial"), replace(good, site=""), torn, good], 100)
-    settled = run(plans, model("network"))[0].scores[["case", "status", "reason"]].drop_duplicates()
+    settled = run(plans, model())[0].scores[["case", "status", "reason"]].drop_duplicates()
     assert settled["status"].tolist() == ["rules_only"] * 3 + ["modelled"] and all(settled["reason"][:3])
 
 

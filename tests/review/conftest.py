@@ -1,37 +1,28 @@
-import shutil
+from functools import partial
 
 import pytest
-from typer.testing import CliRunner
 
-from monitor.cli.app import app
 from monitor.store import accounts
 from monitor.web.app import create_app
 from tests.review.helpers import PASSWORD, Visitor, add_overdoses
-from tests.sites import Hospital
+from tests.sites import after_a_first_run
 
 
 @pytest.fixture(scope="session")
-def _flagged_folder(tmp_path_factory):
-    hospital = Hospital(tmp_path_factory.mktemp("flagged"))
-    hospital.scan_until_now()
-    hospital.run()
-    hospital.wait(days=1)
+def _flagged(tmp_path_factory):
+    hospital = after_a_first_run(tmp_path_factory.mktemp("flagged"))
     add_overdoses(hospital)
     hospital.run()
     with hospital.site() as site, site.store.write() as db:
         accounts.add(db, "Ann", "reviewer", PASSWORD)
         accounts.add(db, "vic", "viewer", PASSWORD)
-    return hospital.folder
+    return hospital
 
 
 @pytest.fixture
-def flagged(_flagged_folder, tmp_path):
+def flagged(_flagged, tmp_path):
     """A site with three open findings, a reviewer and a viewer."""
-    shutil.copytree(_flagged_folder, tmp_path / "site")
-    hospital = Hospital(tmp_path / "site")
-    hospital.wait(days=1)
-    hospital.new_mail()
-    return hospital
+    return _flagged.copy(tmp_path / "site")
 
 
 @pytest.fixture
@@ -42,11 +33,7 @@ def site(flagged):
 
 @pytest.fixture
 def command(flagged):
-    def run(*arguments, **options):
-        arguments = [*map(str, arguments), "--config", str(flagged.config)]
-        return CliRunner().invoke(app, arguments, catch_exceptions=False, **options)
-
-    return run
+    return partial(flagged.command, catch_exceptions=False)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from monitor.store import models
 from monitor.web.server import serving
 from tests.review.helpers import PASSWORD
-from tests.sites import overdose, text_of
+from tests.sites import overdose, text_of, without_tokens
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def test_a_review_from_an_emails_link_changes_the_next_runs_training_and_email(f
     with flagged.site() as site, serving(site):
         before = trained_on(site)
         page.goto(re.search(r'href="([^"]*/findings/4)"', text_of(email, "html"))[1])
-        assert "MRN" not in page.content()
+        assert "MRN" not in without_tokens(page.content())
         page.get_by_label("Name").fill("ann")
         page.get_by_label("Password").fill(PASSWORD)
         page.get_by_role("button", name="Log in").click()

@@ -6,6 +6,7 @@ from monitor.errors import UserError
 from monitor.store import accounts, reviews
 from monitor.web.app import create_app
 from tests.review.helpers import PASSWORD, Visitor
+from tests.sites import without_tokens
 
 
 def test_without_a_login_no_page_chart_or_file_is_served(application):
@@ -79,7 +80,7 @@ def test_a_viewer_reads_but_cannot_review(site, ann, command):
     form = ann.hidden("/findings/1") | {"disposition": "justified"}
     command("user", "role", "Ann", "viewer")
     assert "MRN-URGENT1" in ann.get("/findings/1").text
-    assert "Save" not in ann.get("/findings/1").text + ann.get("/").text
+    assert "Save" not in without_tokens(ann.get("/findings/1").text + ann.get("/").text)
     assert ann.client.post("/findings/1", data=form).status_code == 403
     with site.store.read() as db:
         assert reviews.read(db) == []

@@ -14,6 +14,7 @@ from monitor.store import accounts, chain, queue, reviews
 from monitor.web import pages, server
 from monitor.web.app import create_app
 from tests.review.helpers import PASSWORD, Visitor, add_overdoses
+from tests.sites import without_tokens
 
 AWKWARD = '=1+1 <script>alert("x")</script>\n/$5 & 50%'
 
@@ -131,7 +132,7 @@ def test_a_crash_quotes_no_data_on_the_page_or_in_the_log(ann, monkeypatch, capl
     monkeypatch.setattr(queue, "get", lambda *_: int("MRN-URGENT1"))
     answer = ann.get("/findings/1")
     assert (answer.status_code, "unexpected ValueError" in answer.text) == (500, True)
-    assert "MRN" not in answer.text + caplog.text + capsys.readouterr().err
+    assert "MRN" not in without_tokens(answer.text) + caplog.text + capsys.readouterr().err
 
 
 def wait_until(condition):

@@ -3,6 +3,7 @@ import io
 from dataclasses import replace
 from datetime import timedelta
 
+import pandas as pd
 import pytest
 import sqlalchemy as sa
 
@@ -85,9 +86,8 @@ def test_scores_of_a_first_fit_and_of_later_runs_are_reproduced(running):
     ids=["a new protocol at a near-constant dose", "at four times the dose", "a setting that has become usual"],
 )
 def test_scores_that_their_run_adjusted_are_reproduced_and_explained(flagged, command, ratio, changes, said):
-    for number in range(12):
-        event = overdose(f"NEW{number}", flagged.now - timedelta(minutes=60 - number), ratio * (1 + number / 1000))
-        flagged.add(event.assign(**{"protocol": "Chest new", **changes}))
+    events = (overdose(f"NEW{n}", flagged.now - timedelta(minutes=60 - n), ratio * (1 + n / 1000)) for n in range(12))
+    flagged.add(pd.concat(events).assign(**{"protocol": "Chest new", **changes}))
     flagged.run()
     scores = flagged.scores().query("event_id.str.startswith('NEW')")
     shown = [command("show", f"C-{case}") for case in scores["case"]]
@@ -162,8 +162,9 @@ def test_events_without_a_protocol_are_charted_by_region(hospital):
         assert kind_named("ct").control_charts(db, site, "CT1", "Chest").charts
 
 
-def test_the_command_line_has_the_sites_other_pages(command, tmp_path):
+def test_the_command_line_has_the_sites_other_pages(flagged, command, tmp_path):
     command("review", 1, "--by", "Bo", "--action", "Teach", "--owner", "Bo", "--due", "2026-03-05")
+    flagged.wait(days=3)
     assert "OVERDUE" in command("actions").output
     assert "Chest routine" in command("streams").output
     command("streams", "chest", "routine", "--out", tmp_path / "charts.html")

@@ -25,6 +25,11 @@ def model_id(hospital):
         return models.in_force(db, "ct")[""].id
 
 
+def dry_run_of(hospital):
+    with hospital.as_wall_clock():
+        return dry_run(load_config(hospital.config), no_progress)
+
+
 def test_history_is_learnt_from_and_only_the_urgent_is_news(hospital):
     hospital.add(overdose("OLD-MILD", TODAY - timedelta(days=60), 2.2))
     hospital.add(overdose("OLD-URGENT", TODAY - timedelta(days=61), 5))
@@ -154,21 +159,21 @@ def test_times_without_an_offset_are_on_the_sites_clock(tmp_path):
 
 
 def test_a_dry_run_shows_the_email_and_changes_nothing(running):
-    running.add(overdose("X1", pd.Timestamp.now() - timedelta(days=400), 6))
+    running.add(overdose("X1", running.now - timedelta(days=90), 6))
 
     def state():
         with running.site() as site, site.store.read() as db:
             return chain.head(db), len(running.scores()), sorted(running.folder.glob("*/**/*"))
 
     before = state()
-    [message] = dry_run(load_config(running.config), no_progress)
+    [message] = dry_run_of(running)
     assert "URGENT" in text_of(parse_mail(message))
     assert state() == before
 
 
 def test_a_first_dry_run_leaves_no_store(hospital):
     before = sorted(hospital.folder.iterdir())
-    assert len(dry_run(load_config(hospital.config), no_progress)) == 1
+    assert len(dry_run_of(hospital)) == 1
     assert sorted(hospital.folder.iterdir()) == before
 
 

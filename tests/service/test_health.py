@@ -1,6 +1,7 @@
 """No failure may read as a clean day."""
 
 import threading
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -80,7 +81,8 @@ def test_a_broken_template_is_told_without_it(hospital):
 def test_status_fails_when_runs_have_stopped(hospital):
     assert dosewarden("status", "--config", hospital.config).returncode == 2
     assert not (hospital.folder / "dosewarden.db").exists()
-    hospital.run()  # by the test's clock, long ago
+    hospital.now = datetime.now(UTC) - timedelta(days=3)
+    hospital.run()
     stale = dosewarden("status", "--config", hospital.config)
     assert (stale.returncode, stale.stdout.split(":")[0]) == (1, "PROBLEM schedule")
 

@@ -13,7 +13,8 @@ from tests.sites import PLAN_SOURCE, Hospital, text_of
 
 @pytest.fixture
 def clinic(tmp_path, store_url):
-    return Hospital(tmp_path, store_url=store_url, sources=PLAN_SOURCE, settings="[compute]\nworkers = 1")
+    settings = '[plans]\nmodel = "network"\nmin_plans = 10'
+    return Hospital(tmp_path, store_url=store_url, sources=PLAN_SOURCE, settings=settings)
 
 
 def stored(clinic):
@@ -25,14 +26,14 @@ def test_a_site_grows_into_a_model_that_outlives_the_files(clinic):
     for seed in range(3):
         clinic.add_plan(f"P{seed}", seed=seed)
     text = text_of(clinic.run()[0])
-    assert "3 plans: 0 modelled, 3 rules only" in text and "17 more" in text
+    assert "3 plans: 0 modelled, 3 rules only" in text and "needs 7 more" in text
 
     shutil.rmtree(clinic.folder / "plans")
-    for seed in range(3, 24):
+    for seed in range(3, 12):
         clinic.add_plan(f"P{seed}", seed=seed, days_ago=40)
     clinic.run()
     [first] = stored(clinic)[1].values()
-    assert first.trained_on == 24
+    assert first.trained_on == 12
     clinic.run()
     assert list(stored(clinic)[1].values()) == [first]
 
@@ -41,7 +42,9 @@ def test_a_site_grows_into_a_model_that_outlives_the_files(clinic):
     [message] = clinic.run()
     plans, in_force = stored(clinic)
     assert len(clinic.findings()) == known + 1 and "Rectum" in clinic.findings()[-1].summary.title()
-    assert "1 finding to review" in message["Subject"] and "POOR" not in message.as_string()
+    assert "1 finding to review" in message["Subject"]
+    texts = [part.get_content() for part in message.walk() if part.get_content_maintype() == "text"]
+    assert "POOR" not in repr([*texts, *(part.items() for part in message.walk())])
     assert plans[-1].model_id == first.id and in_force[first.stream].id != first.id
 
 
@@ -83,7 +86,7 @@ def test_a_back_fill_can_go_to_a_dask_cluster(tmp_path):
             tmp_path, sources=PLAN_SOURCE, settings=f'[compute]\ndask_address = "{cluster.scheduler_address}"'
         )
         for seed in range(16):
-            clinic.add_plan(f"P{seed}", seed=seed, files=seed > 0)
-        assert "16 plans: 0 modelled, 15 rules only, 0 excluded, 1 rejected" in text_of(clinic.run()[0])
+            clinic.add_plan(f"P{seed}", seed=seed, files=seed < 4)
+        assert "16 plans: 0 modelled, 4 rules only, 0 excluded, 12 rejected" in text_of(clinic.run()[0])
         with Client(cluster) as client:
             assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 0

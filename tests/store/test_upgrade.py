@@ -14,7 +14,7 @@ from monitor.store import reports, runs, upgrade
 from monitor.store.database import Store
 from monitor.store.database import store_url as url_of
 from monitor.store.schema import metadata
-from tests.sites import Hospital, dosewarden
+from tests.sites import Hospital, dosewarden, overdose
 
 NEXT_FORMAT = """
 import sqlalchemy as sa
@@ -79,7 +79,9 @@ def test_a_store_from_a_newer_release_is_refused(running):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no file modes")
-def test_what_a_run_writes_is_private_to_its_owner(hospital):
+def test_what_a_run_writes_is_private_to_its_owner(tmp_path):
+    hospital = Hospital(tmp_path)
+    hospital.add(overdose("X1", hospital.now))
     before = set(hospital.folder.rglob("*"))
     dosewarden("run", "--config", hospital.config, umask=0)
     written = set(hospital.folder.rglob("*")) - before
