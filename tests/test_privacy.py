@@ -99,16 +99,20 @@ def plant_in_plans(hospital, now):
     plant_in_dicom(course)
 
 
-def test_no_identifier_reaches_mail_reports_logs_metrics_or_errors(tmp_path):
+def test_no_identifier_reaches_mail_reports_logs_metrics_or_errors(tmp_path, caplog, capfd):
     hospital, now = Hospital(tmp_path, sources=CT_SOURCE + PLAN_SOURCE + FOLDERS), datetime.now(UTC)
     plant_in_events(hospital, now)
     plant_in_plans(hospital, now)
 
-    said = {}
-    for command in ("run", "status", "status --prometheus", "findings --csv", "report committee", "verify"):
-        result = dosewarden(*command.split(), cwd=tmp_path)
-        assert result.returncode in (0, 1), result.stderr
-        said[command] = result.stdout + result.stderr
+    run = dosewarden("run", cwd=tmp_path)
+    assert run.returncode in (0, 1), run.stderr
+    said = {"run": run.stdout + run.stderr}
+    hospital.now = datetime.now(UTC)
+    for command in ("status", "status --prometheus", "findings --csv", "report committee", "verify"):
+        result = hospital.command(*command.split(), catch_exceptions=False)
+        assert result.exit_code in (0, 1), result.output
+        said[command] = result.output
+    said["log"] = caplog.text + "".join(capfd.readouterr())
     findings = said.pop("findings --csv")
     assert {"outlier", "limit", "anatomy"} <= set(re.findall(r"\w+", findings))
     assert 'PROBLEM source "unreachable"' in said["status"] and "unexpected" not in said["status"]
@@ -122,4 +126,4 @@ def test_no_identifier_reaches_mail_reports_logs_metrics_or_errors(tmp_path):
         rf"({NAME}|{NUMBER}|{time_of_scan(now):%H:%M}|\b[12]\.\d+\.\d+\.\d+\.\d+).{{0,80}}", re.IGNORECASE
     )
     assert {where: found[0] for where, text in said.items() if (found := leak.search(text))} == {}
-    assert NUMBER in dosewarden("show", "F-0001", cwd=tmp_path).stdout
+    assert NUMBER in hospital.command("show", "F-0001").stdout

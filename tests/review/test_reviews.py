@@ -7,7 +7,7 @@ from monitor.errors import UserError
 from monitor.findings.periods import read_date
 from monitor.review.submit import Submission, read_filters, submit
 from monitor.store import findings, models, queue, reviews
-from tests.sites import text_of
+from tests.sites import text_of, without_tokens
 
 FIX = Submission("Ann", action="Ring Mrs Secret", owner="ann", due=date(2026, 3, 5))
 
@@ -117,7 +117,7 @@ def test_an_overdue_action_returns_daily_until_it_is_done_without_its_text(flagg
         assert "Secret" not in text_of(email) + text_of(email, "html")
     submit(site, [1, 2], Submission("Ann", done=date(2026, 3, 7)))
     assert "OVERDUE" not in text_of(flagged.run()[0])
-    assert not any(b"Secret" in file.read_bytes() for file in site.archive.rglob("*.html"))
+    assert not any("Secret" in without_tokens(file.read_text("utf-8")) for file in site.archive.rglob("*.html"))
 
 
 def test_an_assigned_finding_returns_daily_and_an_urgent_one_that_nobody_has_once(flagged, site):

@@ -1,7 +1,6 @@
 """No failure may read as a clean day."""
 
 import threading
-from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -81,8 +80,7 @@ def test_a_broken_template_is_told_without_it(hospital):
 def test_status_fails_when_runs_have_stopped(hospital):
     assert dosewarden("status", "--config", hospital.config).returncode == 2
     assert not (hospital.folder / "dosewarden.db").exists()
-    hospital.now = datetime.now(UTC) - timedelta(days=3)
-    hospital.run()
+    hospital.run()  # by the test's clock, long ago
     stale = dosewarden("status", "--config", hospital.config)
     assert (stale.returncode, stale.stdout.split(":")[0]) == (1, "PROBLEM schedule")
 
