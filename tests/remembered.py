@@ -1,6 +1,7 @@
 """Many tests draw the same chart or fit the same history. These pure functions work each answer out once a session.
 
-A test that imports one of them by name still gets the function itself.
+A test that imports one of them by name still gets the function itself. One that patches something which they use
+must call `forget_answers` first.
 """
 
 import hashlib
@@ -24,11 +25,12 @@ ON_DISK = (
     "monitor.plans.model.network.voxel_model:fit_voxel_model",
     "monitor.plans.model.network.voxel_model:sample_voxels",
     "monitor.reporting.charts:png",
+    "tests.plans.cohorts:simulate_record",
 )
 IN_MEMORY = (
+    "monitor.config.site:available_timezones",
     "monitor.plans.intake.names:words",
     "monitor.store.accounts:password_fits",
-    "zoneinfo:available_timezones",
 )
 answers = SimpleNamespace(folder=None)
 
@@ -61,7 +63,8 @@ def _on_disk(function):
 def _replace(patch, function, remembering):
     """Wherever `monitor` has imported it so far, and at home for the modules that are yet to."""
     for name, module in list(sys.modules.items()):
-        if name.partition(".")[0] in ("monitor", "zoneinfo") and vars(module).get(function.__name__) is function:
+        is_ours = name.startswith(("monitor.", function.__module__))
+        if is_ours and vars(module).get(function.__name__) is function:
             patch.setattr(module, function.__name__, remembering)
 
 
@@ -88,5 +91,5 @@ def _remember(session_folder):
 
 @pytest.fixture
 def forget_answers(tmp_path, monkeypatch):
-    """For a test that work done again gives the same answer."""
+    """After a call, the test works every answer out afresh."""
     return lambda: monkeypatch.setattr(answers, "folder", tmp_path)

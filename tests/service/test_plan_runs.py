@@ -29,11 +29,11 @@ def test_a_site_grows_into_a_model_that_outlives_the_files(clinic):
     assert "3 plans: 0 modelled, 3 rules only" in text and "needs 7 more" in text
 
     shutil.rmtree(clinic.folder / "plans")
-    for seed in range(3, 12):
+    for seed in range(3, 10):
         clinic.add_plan(f"P{seed}", seed=seed, days_ago=40)
     clinic.run()
     [first] = stored(clinic)[1].values()
-    assert first.trained_on == 12
+    assert first.trained_on == 10
     clinic.run()
     assert list(stored(clinic)[1].values()) == [first]
 
