@@ -29,7 +29,6 @@ ON_DISK = (
 )
 IN_MEMORY = (
     "monitor.config.site:available_timezones",
-    "monitor.plans.intake.names:words",
     "monitor.store.accounts:password_fits",
 )
 answers = SimpleNamespace(folder=None)

@@ -18,11 +18,11 @@ from typer.testing import CliRunner
 
 from monitor.cli.app import app
 from monitor.config.site import load_config
-from monitor.demo.ct_hospital import Design, simulate
 from monitor.service.run import do_what_is_due, run_now
 from monitor.service.status import read_status
 from monitor.site import open_site
 from monitor.store import ct_scores, queue
+from tests.ct.simulated import Design, simulate
 
 TODAY = datetime(2026, 3, 2, 7, tzinfo=UTC)
 CT_SOURCE = """

@@ -1,11 +1,11 @@
-"""A simulated CT department, with the faults and protocol edits that were planted in it.
+"""A simulated CT department, with the faults that were planted in it.
 
 Tube current follows the patient's water-equivalent diameter, up to the tube's limit. CTDIvol follows from the
 current, rotation time, pitch, voltage and collimation. The records show only part of that, as real ones do.
 """
 
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -41,8 +41,6 @@ class Design:
     scanners: int = 3
     protocols: int = 12
     fault_share: float = 0.008
-    edit_ratios: tuple[float, ...] = (1.3,)  # each is planted in one of the busiest streams
-    edits_from: float = 0.75  # the share of the period before the first edit
     weighed_share: float = 0.8
     diameter_share: float = 0.0
     child_share: float = 0.02
@@ -53,21 +51,17 @@ class Design:
     seed: int = 0
 
 
-@dataclass(frozen=True)
-class Hospital:
-    events: pd.DataFrame  # as a hospital's table holds them: in time order, with local times
-    faults: pd.DataFrame  # event_id, fault, dose_ratio
-    edits: pd.DataFrame  # scanner, protocol, from_date, dose_ratio
-
-
-def simulate(design: Design) -> Hospital:
-    random = np.random.default_rng(design.seed)
+def book_exams(design: Design, random: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each exam with its patient and its stream's settings, and the streams."""
     streams = _streams(design, random)
     chosen = random.choice(len(streams), design.exams, p=streams["share"] / streams["share"].sum())
     exams = streams.iloc[chosen].reset_index(drop=True).join(_patients(design, random))
     exams["acquired_at"] = _times(design, random)
-    edits = _edit_protocols(exams, streams, design, random)
+    return exams, streams
 
+
+def scan(exams: pd.DataFrame, design: Design, random: np.random.Generator) -> pd.DataFrame:
+    """The events as a hospital's table holds them, in order of local time, with any `fault` and its `dose_ratio`."""
     events = exams.loc[exams.index.repeat(exams["phases"])].reset_index(names="exam")
     phase = events.groupby("exam").cumcount()
     events["acquired_at"] += pd.to_timedelta(70 * phase, "s")
@@ -80,10 +74,7 @@ def simulate(design: Design) -> Hospital:
     events["ctdivol_mgy"] = (_ctdivol(events) * misreported * output).round(2)
     events["dlp_mgycm"] = (events["ctdivol_mgy"] * events["scan_length_mm"] / 10).round(1)
     events["fault"], events["dose_ratio"] = fault, (events["ctdivol_mgy"] / intended_mgy).round(2)
-
-    events = _as_recorded(events, design)
-    faults = events.loc[events["fault"] != "", ["event_id", "fault", "dose_ratio"]]
-    return Hospital(events.drop(columns=["fault", "dose_ratio"]), faults.reset_index(drop=True), edits)
+    return _as_recorded(events, design)
 
 
 def _streams(design: Design, random: np.random.Generator) -> pd.DataFrame:
@@ -158,20 +149,6 @@ def _times(design: Design, random: np.random.Generator) -> pd.DatetimeIndex:
     day = random.choice(design.days, design.exams, p=busy / busy.sum())
     hour = random.triangular(6, 11, 23, design.exams)
     return days[0] + pd.to_timedelta(np.sort(day * 86400 + (hour * 3600).astype(int)), "s")
-
-
-def _edit_protocols(
-    exams: pd.DataFrame, streams: pd.DataFrame, design: Design, random: np.random.Generator
-) -> pd.DataFrame:
-    busiest = streams.nlargest(3 * len(design.edit_ratios), "share").sample(frac=1, random_state=random)
-    edits = []
-    for ratio, scanner, protocol in zip(design.edit_ratios, busiest["scanner"], busiest["protocol"], strict=False):
-        elapsed = design.edits_from + random.uniform(0, 0.4) * (1 - design.edits_from)
-        day = design.start + timedelta(days=int(elapsed * design.days))
-        edited = (exams["scanner"] == scanner) & (exams["protocol"] == protocol) & (exams["acquired_at"] >= str(day))
-        exams.loc[edited, "reference_mas"] = (exams.loc[edited, "reference_mas"] * ratio).round()
-        edits.append((scanner, protocol, day.isoformat(), ratio))
-    return pd.DataFrame(edits, columns=["scanner", "protocol", "from_date", "dose_ratio"])
 
 
 def _expose(events: pd.DataFrame, design: Design, random: np.random.Generator) -> None:

@@ -6,10 +6,11 @@ from contextlib import closing
 from datetime import datetime, timedelta
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from monitor.demo.courses import CourseDesign, write_course
-from monitor.demo.ct_hospital import Design, simulate
+from monitor.demo.ct_hospital import Design, book_exams, scan
 from monitor.demo.plan_files import write_plan
 from monitor.demo.plan_simulator import Fault, simulate_plan
 
@@ -24,8 +25,10 @@ DOSE_COLUMNS = ["tube_current_ma", "ctdivol_mgy", "dlp_mgycm"]
 
 def _ct_events(now: datetime) -> pd.DataFrame:
     start = now.date() - timedelta(HISTORY_DAYS)
-    design = Design(9000, start, HISTORY_DAYS + 1, protocols=8, fault_share=0.003, edit_ratios=(), localisers=True)
-    events = simulate(design).events
+    design = Design(9000, start, HISTORY_DAYS + 1, protocols=8, fault_share=0.003, localisers=True)
+    random = np.random.default_rng(design.seed)
+    exams, _ = book_exams(design, random)
+    events = scan(exams, design, random).drop(columns=["fault", "dose_ratio"])
     days_ago = (now - events["acquired_at"]) / timedelta(days=1)
 
     def raise_dose(rows: "pd.Series | pd.Index", columns: list[str], ratio: float) -> None:

@@ -8,7 +8,7 @@ from hashlib import sha256
 from typing import Any, TypeVar
 
 import pandas as pd
-from sqlalchemy import ColumnElement, Connection, Select, func, select, true
+from sqlalchemy import ColumnElement, Connection, func, select, true
 
 from monitor.findings.periods import Span
 from monitor.store import cases as case_store
@@ -86,11 +86,11 @@ def add_listings(
 
 
 def _find(db: Connection, records: str, *conditions: ColumnElement[bool]) -> list[StoredDocument]:
-    labels = own["id", "case_id", "source", "occurred_at", "corrected", "status", "reason", "stream", "retry_since"]
-    query: Select[Any] = select(*labels, extracts.c.id.is_not(None))
+    labels = own["id", "source", "occurred_at", "corrected", "status", "reason", "stream", "retry_since"]
+    query = select(*labels, own.case_id.label("case"), extracts.c.id.is_not(None).label("extracted"))
     query = query.outerjoin(extracts, extracts.c.id == own.id)
     query = query.where(own.records == records, *conditions).order_by(own.occurred_at, own.id)
-    return [StoredDocument(*row) for row in db.execute(query)]
+    return [StoredDocument(**row) for row in db.execute(query).mappings()]
 
 
 def _during(span: Span) -> ColumnElement[bool]:

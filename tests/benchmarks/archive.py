@@ -24,7 +24,6 @@ from monitor.ct.control.peers import compare_doses
 from monitor.ct.events import FIELDS, NUMBERS, SCORE_NUMBERS, screen
 from monitor.ct.size import patient_sizes
 from monitor.ct.streams import sort_into_streams
-from monitor.demo.ct_hospital import Design, simulate
 from monitor.findings.figures import Chart, Series
 from monitor.findings.finding import Finding
 from monitor.findings.periods import Period
@@ -33,6 +32,7 @@ from monitor.findings.review import CAUSES
 from monitor.rulepacks import RulePacks
 from monitor.site import open_site
 from monitor.store import ct_events, findings, reviews, runs
+from tests.ct.simulated import Design, simulate
 
 START, NOW = date(2024, 1, 1), datetime(2026, 1, 1, 7, tzinfo=UTC)
 DECEMBER = Period.month_of(date(2025, 12, 1))

@@ -5,8 +5,8 @@ import sys
 import numpy as np
 import pandas as pd
 
-from monitor.demo.ct_hospital import Design, simulate
 from tests.ct.hospital import MODEL_FLAGS, audited, flagged, kind, nightly, of, scaled, since, usable
+from tests.ct.simulated import Design, simulate
 
 HOSPITALS = {
     "2 scanners, 8 protocols": {"exams": 8000, "scanners": 2, "protocols": 8},

@@ -17,12 +17,12 @@ from sklearn.linear_model import HuberRegressor, LassoCV
 
 from monitor.ct.model.models import fit
 from monitor.ct.validation import paper_methods as paper
-from monitor.demo.ct_hospital import Design as Hospital
-from monitor.demo.ct_hospital import simulate
 from monitor.kinds.ct.commissioning import read_events
 from monitor.stats.lasso import Design, consecutive_folds, lasso_cv
 from monitor.stats.robust import wasserstein_cv
 from tests.ct.hospital import PACKS, SETTINGS, assessed, usable
+from tests.ct.simulated import Design as Hospital
+from tests.ct.simulated import simulate
 
 
 def timed(work):

@@ -8,7 +8,6 @@ import numpy as np
 
 from monitor.kinds.plans.worklists import read_plan_files
 from monitor.plans.model.dvh_pca.limits import fit_dvh_model
-from monitor.plans.model.predictor import BAND_SDS
 from monitor.plans.model.voxel_regression.features import sample_plan
 from monitor.plans.model.voxel_regression.regressors import METHODS
 from monitor.plans.validation.paper_methods import cross_validate
@@ -26,14 +25,13 @@ def figures(plans):
     errors_gy = np.array([abs(score.mean_gy - score.expected.mean_gy) for score in organs])
     return (
         errors_gy.mean(),
-        np.mean(errors_gy <= [BAND_SDS * score.mean_sd_gy for score in organs]),
         np.mean([any(score.unusual for score in plan.values()) for plan in plans]),
         np.mean([any(score.poorly_spared for score in plan.values()) for plan in plans]),
     )
 
 
-def show(title, error_gy, in_band, leverage, studentized):
-    print(f"{title}: {error_gy:.2f} Gy, in band {in_band:.1%}, leverage {leverage:.1%}, studentized {studentized:.1%}")
+def show(title, error_gy, leverage, studentized):
+    print(f"{title}: {error_gy:.2f} Gy, leverage {leverage:.1%}, studentized {studentized:.1%}")
 
 
 def main(training, validation):

@@ -10,7 +10,7 @@ import time
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
-from monitor.demo.ct_hospital import Design, simulate
+from tests.ct.simulated import Design, simulate
 from tests.sites import CT_SOURCE, PLAN_SOURCE, Hospital
 
 NEW_EVENTS, NEW_PLANS = 500, 10

@@ -15,7 +15,6 @@ import sqlalchemy as sa
 
 from monitor.config.site import load_config
 from monitor.ct.events import screen
-from monitor.demo.ct_hospital import Design, simulate
 from monitor.findings.finding import Finding
 from monitor.service.run import start
 from monitor.service.scoring import score
@@ -24,6 +23,7 @@ from monitor.store import accounts, ct_events, findings, reports, schema
 from monitor.web import browse as streams
 from monitor.web.app import create_app
 from tests.benchmarks.archive import CONFIG, NOW, as_read, fill
+from tests.ct.simulated import Design, simulate
 from tests.review.helpers import PASSWORD, Visitor
 
 EVENTS, FINDINGS, REPEATS = 1_000_000, 10_000, 5

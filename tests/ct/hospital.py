@@ -10,8 +10,8 @@ from monitor.config.methods import CtSettings
 from monitor.ct.assess import assess
 from monitor.ct.events import IDENTIFIERS, NUMBERS, TEXT, exam_keys
 from monitor.ct.model.models import fit
-from monitor.demo.ct_hospital import Design, simulate
 from monitor.rulepacks import RulePacks
+from tests.ct.simulated import Design, simulate
 
 SETTINGS, PACKS = CtSettings(), RulePacks.load()
 MODEL_FLAGS = "residual|technique|setting"

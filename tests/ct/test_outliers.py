@@ -9,7 +9,6 @@ from statsmodels.tools import add_constant
 from monitor.config.methods import CtSettings
 from monitor.ct.assess import rescore
 from monitor.ct.model.models import CtModel, fit
-from monitor.demo.ct_hospital import Design, simulate
 from monitor.errors import FitError
 from monitor.store.packing import pack, unpack
 from tests.ct.hospital import (
@@ -26,6 +25,7 @@ from tests.ct.hospital import (
     since,
     usable,
 )
+from tests.ct.simulated import Design, simulate
 
 
 def late_exam(events):

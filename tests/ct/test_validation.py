@@ -6,10 +6,10 @@ from typer.testing import CliRunner
 
 from monitor.cli.app import app
 from monitor.ct.validation import paper_methods as paper
-from monitor.demo.ct_hospital import Design, simulate
 from monitor.errors import UserError
 from monitor.kinds.ct.commissioning import read_events, validate_ct
 from tests.ct.hospital import PACKS, SETTINGS, audited, clean, flagged
+from tests.ct.simulated import Design, simulate
 
 
 @pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")

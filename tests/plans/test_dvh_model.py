@@ -28,9 +28,9 @@ def flags(scores):
 
 def test_new_plans_are_predicted_from_their_anatomy(new_scores):
     planned = np.array([record.dvhs["Bladder"].mean_gy for record in cohort("prostate", 40, first=100)])
-    expected, sds = np.transpose([(s["Bladder"].expected.mean_gy, s["Bladder"].mean_sd_gy) for s in new_scores])
+    expected = np.array([scores["Bladder"].expected.mean_gy for scores in new_scores])
     assert np.abs(planned - expected).mean() < 0.25 * planned.std()
-    assert np.mean(np.abs(planned - expected) <= BAND_SDS * sds) >= 0.85
+    assert np.mean([abs(scores["Bladder"].studentized) <= BAND_SDS for scores in new_scores]) >= 0.85
 
 
 def test_ordinary_plans_are_seldom_flagged(new_scores):
@@ -43,7 +43,7 @@ def test_a_poorly_spared_organ_is_flagged_and_lies_above_its_band(model):
     assert flags(scores) == {("Rectum", "poorly_spared")}
     rectum = scores["Rectum"]
     assert np.all(np.diff(rectum.expected.fraction) <= 0)
-    assert rectum.expected.mean_gy + BAND_SDS * rectum.mean_sd_gy < record.dvhs["Rectum"].mean_gy
+    assert rectum.studentized > BAND_SDS and rectum.expected.mean_gy < record.dvhs["Rectum"].mean_gy
 
 
 def test_unusual_anatomy_names_its_feature_and_is_never_called_poor(model):

@@ -9,8 +9,7 @@ import pytest
 
 from monitor.config.methods import PlanSettings
 from monitor.errors import FitError
-from monitor.plans import checks
-from monitor.plans import control
+from monitor.plans import checks, control
 from monitor.plans.assess import assess
 from monitor.plans.checks import scoring
 from monitor.plans.control import PlanCharts, accept

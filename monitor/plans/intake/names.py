@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 from pydantic import model_validator
 
@@ -19,6 +19,7 @@ EXTERNAL, EXACT, SECONDARY, GUESS = range(4)
 TARGET_ORGANS = ("Prostate", "ProstateBed", "SeminalVes")  # "PTV-Prostate" is this organ's PTV
 
 
+@lru_cache(maxsize=4096)  # a site repeats its names
 def words(name: str) -> str:
     """Lower case without accents, and split at punctuation, numbers and capitals: "optRectum_2" is "opt rectum 2"."""
     plain = "".join(c for c in unicodedata.normalize("NFKD", name[:MAX_NAME_LENGTH]) if not unicodedata.combining(c))

@@ -25,7 +25,6 @@ MIN_EXCESS_GY = 2.0  # in mean dose; less is not worth a flag
 class OrganScore:
     expected: Dvh
     mean_gy: float  # as planned; NaN without a dose
-    mean_sd_gy: float
     hat: float
     hat_limit: float
     studentized: float | None
@@ -58,7 +57,7 @@ class Cleaning:
 class Limits:
     hat_ratio: float = np.inf  # a plan's hat value over the mean leverage, p/n
     studentized: float = np.inf
-    spread: float = 1.0  # out-of-fold errors over those that the fits expect, which stepwise selection flatters
+    spread: float = 1.0  # unused, but format 0001 stored it
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,6 @@ class DvhModel:
         x = model.features.of(table)
         curves = model.curves(x)
         hats, studentized = model.diagnose(x, table.curves)
-        sum_sds = self.limits.spread * model.sum_sds(x)
         for row, place in enumerate(table.plans):
             record = records[place]
             expected = _as_dvh(curves[row], float(table.prescription_gy[row]), record.organs[organ].volume_cc)
@@ -112,7 +110,6 @@ class DvhModel:
             yield OrganScore(
                 expected=expected,
                 mean_gy=mean_gy,
-                mean_sd_gy=float(sum_sds[row] * expected.bin_gy),
                 hat=float(hats[row]),
                 hat_limit=self._hat_limit(organ, model),
                 studentized=None if np.isnan(residual) else residual,
@@ -172,14 +169,11 @@ def _worst(values: np.ndarray, limit: float, at_most: int) -> np.ndarray:
 def _calibrate(folds: Sequence[tuple[OrganModel, OrganTable]], plans: int) -> Limits:
     """Limits on each plan's worst organ, so that a site with many organs gets no more false flags."""
     hat_ratios, worst = np.full((2, plans), np.nan)
-    residuals = []
     for model, held in folds:
         hats, studentized = model.diagnose(model.features.of(held), held.curves)
         np.fmax.at(hat_ratios, held.plans, hats / model.mean_leverage)
         np.fmax.at(worst, held.plans, studentized)
-        residuals.append(studentized)
     return Limits(
         hat_ratio=float(np.clip(np.exp(tail_limit(np.log(hat_ratios), LEVERAGE_RATE)), *HAT_RATIO_RANGE)),
         studentized=max(tail_limit(worst, STUDENTIZED_RATE), STUDENTIZED_LIMIT),
-        spread=max(float(np.quantile(np.abs(np.concatenate(residuals)), 0.9)) / 1.645, 1.0),  # a normal's 90%
     )

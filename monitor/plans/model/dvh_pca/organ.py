@@ -175,10 +175,6 @@ class OrganModel:
     def curves(self, x: np.ndarray) -> np.ndarray:
         return self.dvh.reconstruct(np.column_stack([r.fit.predict(x[:, r.columns]) for r in self.regressions]))
 
-    def sum_sds(self, x: np.ndarray) -> np.ndarray:
-        sds = np.column_stack([r.fit.prediction_sd(x[:, r.columns]) for r in self.regressions])
-        return np.sqrt(sds**2 @ self.dvh.components.sum(axis=1) ** 2)
-
     def diagnose(self, x: np.ndarray, curves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For plans outside the fit: the first component's hat values and studentized residuals."""
         x = x[:, self.first.columns]
