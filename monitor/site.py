@@ -1,7 +1,7 @@
 """A site: its configuration and its store, with the clock and the progress display that it runs under."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -11,7 +11,7 @@ from monitor.progress import Progress, no_progress
 from monitor.rulepacks import RulePacks
 from monitor.store.database import Store, store_url
 from monitor.store.snapshot import snapshot
-from monitor.store.upgrade import open_store
+from monitor.store.upgrade import migrate, older_format, open_store
 
 
 def wall_clock() -> datetime:
@@ -58,9 +58,16 @@ def open_site(
     create: bool = False,
     clock: Callable[[], datetime] = wall_clock,
     progress: Progress = no_progress,
+    dry_run: bool = False,
 ) -> Iterator[Site]:
-    def back_up(store: Store, old_format: str) -> None:
-        snapshot(store, config.folder / "backups" / f"before-upgrade-from-{old_format}.db")
-
-    with closing(open_store(store_url(config), create=create, back_up=back_up)) as store:
+    """An older store is backed up and migrated. With `dry_run` all is undone at the end, a migration too."""
+    with closing(open_store(store_url(config), create=create)) as store, ExitStack() as undoing:
+        if dry_run:
+            undoing.enter_context(store.exclusive())
+            undoing.enter_context(store.dry_run())
+        if (found := older_format(store, create=create)) is not None:
+            if found and not dry_run:
+                snapshot(store, config.folder / "backups" / f"before-upgrade-from-{found}.db")
+            with store.write() as db:
+                migrate(db)
         yield Site(config, store, clock, progress)

@@ -1,5 +1,6 @@
 """One run: ingest, score, report, deliver, refit."""
 
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,17 +22,22 @@ from monitor.store.upgrade import NoStore
 RETRY_SOURCE_AFTER = timedelta(hours=1)
 
 
-def _run(site: Site, *, always_report: bool) -> None:
+def _steps(site: Site, send: Callable[[Run], None], *, always_report: bool = True) -> Run:
     run = start(site)
     ingest(run)
     lifecycles = score(run)
     post_daily_reports(run, site.config.audiences, always=always_report)
     post_monthly_reports(run)
-    _file_and_deliver(run)
+    send(run)
     # The email does not wait for the refits, so one that newly fails gets a further email.
     if audiences := refit(run, lifecycles):
         post_daily_reports(run, audiences, always=True)
-        _file_and_deliver(run)
+        send(run)
+    return run
+
+
+def _run(site: Site, *, always_report: bool) -> None:
+    run = _steps(site, _file_and_deliver, always_report=always_report)
     with site.store.write() as db:
         runs.finish(db, run.id, site.clock())
     log.info("run %d finished", run.id)
@@ -84,14 +90,11 @@ def _is_due(site: Site) -> bool:
     return now - last >= RETRY_SOURCE_AFTER and any(source_topic(s.name) in failing for s in site.config.sources)
 
 
-def _messages(site: Site) -> list[bytes]:
-    with site.store.exclusive(), site.store.dry_run():
+def _messages(config: Config, progress: Progress, *, create: bool) -> list[bytes]:
+    with open_site(config, create=create, progress=progress, dry_run=True) as site:
         with site.store.read() as db:
             earlier = {letter.id for letter in outbox.waiting(db)}
-        run = start(site)
-        ingest(run)
-        score(run)
-        post_daily_reports(run, site.config.audiences, always=True)
+        _steps(site, lambda run: None)
         with site.store.read() as db:
             return [outbox.body(db, letter) for letter in outbox.waiting(db) if letter.id not in earlier]
 
@@ -99,10 +102,8 @@ def _messages(site: Site) -> list[bytes]:
 def dry_run(config: Config, progress: Progress) -> list[bytes]:
     """The messages that a run would send now. The store is left as it was, or absent if it was absent."""
     try:
-        with open_site(config, progress=progress) as site:
-            return _messages(site)
+        return _messages(config, progress, create=False)
     except NoStore:
         with TemporaryDirectory() as folder:
             store = StoreSettings(url=f"sqlite:///{Path(folder, 'dry-run.db').as_posix()}")
-            with open_site(config.model_copy(update={"store": store}), create=True, progress=progress) as site:
-                return _messages(site)
+            return _messages(config.model_copy(update={"store": store}), progress, create=True)

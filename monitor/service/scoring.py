@@ -29,6 +29,7 @@ class InStore(Lifecycle[StoredWorklist]):
         super().__init__(kind, kind.waiting(run), kind.rules(run.site.config, run.packs), run.site.progress)
         self.run = run
         self.store = run.site.store
+        self.refit_topics = {_refit_topic(model_name(kind.name, one.stream)) for one in self.worklist.training_sets}
         with self.store.read() as db:
             stored = models.in_force(db, kind.name)
             self.versions = {stream: version for stream, version in stored.items() if version.recipe == kind.recipe}
@@ -111,7 +112,7 @@ def archive_rules(db: Connection, run: Run) -> None:
 
 
 def score(run: Run) -> list[InStore]:
-    """Return the lifecycles that have scored all of their records, and so may refit."""
+    """Return the lifecycles that have scored all of their records, and have yet to refit."""
     config = run.site.config
     lifecycles = []
     for records in config.kinds:
@@ -123,25 +124,31 @@ def score(run: Run) -> list[InStore]:
     for source in config.sources:
         watch_coverage(run, source)
     _retire_problems(run, lifecycles)
-    return lifecycles
+    # A refit that failed before is tried now, so that the email says whether it still fails.
+    failing = _problems(run)
+    retried = [lifecycle for lifecycle in lifecycles if not lifecycle.refit_topics.isdisjoint(failing)]
+    refit(run, retried)
+    return [lifecycle for lifecycle in lifecycles if lifecycle not in retried]
+
+
+def _problems(run: Run) -> dict[str, str]:
+    """The audience of each standing one, by its topic."""
+    with run.site.store.read() as db:
+        return {problem.topic: problem.audience for problem in health.load_problems(db)}
 
 
 def _retire_problems(run: Run, lifecycles: Sequence[InStore]) -> None:
     """Forget the failures of sources and streams that are no longer there to succeed."""
     standing = run.failed | {coverage_topic(source.name) for source in run.site.config.sources}
-    for lifecycle in lifecycles:
-        streams = (training.stream for training in lifecycle.worklist.training_sets)
-        standing |= {_refit_topic(model_name(lifecycle.kind.name, stream)) for stream in streams}
+    standing = standing.union(*(lifecycle.refit_topics for lifecycle in lifecycles))
+    topics = {topic for topic, audience in _problems(run).items() if audience}
     with run.site.store.write() as db:
-        topics = {problem.topic for problem in health.load_problems(db) if problem.audience}
         health.clear_problems(db, topics - standing)
 
 
 def refit(run: Run, lifecycles: Sequence[InStore]) -> list[str]:
     """Return the audiences that have yet to hear of a refit's failure."""
-    with run.site.store.read() as db:
-        told = {problem.topic for problem in health.load_problems(db)}
+    told = _problems(run)
     for lifecycle in lifecycles:
         lifecycle.refit()
-    with run.site.store.read() as db:
-        return sorted({problem.audience for problem in health.load_problems(db) if problem.topic not in told})
+    return sorted({audience for topic, audience in _problems(run).items() if topic not in told})

@@ -25,16 +25,16 @@ class ServiceStatus:
     open_findings: dict[str, int]
     unsent: int
     totals: list[tuple[str, str, int]]  # source, status, records ever
-    reports: list[tuple[str, Path]]  # each audience's latest
+    reports: list[tuple[str, Path]]  # the last run's
 
 
 def read_status(site: Site) -> ServiceStatus:
     with site.store.read() as db:
         problems = all_problems(db, site)
         last_run = runs.last_finished(db)
-        in_force = models.in_force_after(db, runs.last_started(db))
+        run_id = runs.last_started(db)
+        in_force = models.in_force_after(db, run_id)
         model_rows = tuple((model_name(v.records, v.stream), day(site.local(v.at)), v.trained_on) for v in in_force)
-        latest = [reports.latest(db, audience, ".html") for audience in site.config.audiences]
         return ServiceStatus(
             problems=problems,
             last_run=last_run and site.local(last_run),
@@ -44,7 +44,7 @@ def read_status(site: Site) -> ServiceStatus:
             open_findings=queue.open_counts(db, KINDS),
             unsent=len(outbox.waiting(db)),
             totals=runs.totals(db),
-            reports=[(report.title, site.archive / report.file) for report in latest if report],
+            reports=[(report.title, site.archive / report.file) for report in reports.pages_of(db, run_id)],
         )
 
 

@@ -18,7 +18,6 @@ from monitor.store.ct_events import SCORED, VALUES, VERSION, decoded, during
 from monitor.store.schema import cases, ct_events, ct_scores
 
 EVENTS_AT_ONCE = 50_000  # in an export, so that memory does not grow with the period
-LONGEST_EXAM_S = 7 * 86_400  # keeps the search for an exam's events on the index of times
 own = ct_events.c
 
 
@@ -80,11 +79,10 @@ def versions(db: Connection, case_ids: Sequence[int]) -> Iterator[Version]:
 
 
 def exam_as_scored(db: Connection, version: Version) -> list[int]:
-    """The versions of an event's exam that its run judged together."""
-    exam, seconds = db.execute(select(own.exam, own.acquired_s).where(own.id == version.id)).one()
-    near = own.acquired_s.between(seconds - LONGEST_EXAM_S, seconds + LONGEST_EXAM_S)
+    """The versions of an event's exam that had arrived by its run."""
+    exam = db.scalar(select(own.exam).where(own.id == version.id))
     query = select(own.case_id, own.id, own.status).select_from(SCORED).order_by(own.id)
-    rows = db.execute(query.where(near, own.exam == exam, ct_scores.c.run_id <= version.run_id))
+    rows = db.execute(query.where(own.exam == exam, ct_scores.c.run_id <= version.run_id))
     latest_then = {row.case_id: row for row in rows}
     return [row.id for row in latest_then.values() if not row.status]
 

@@ -20,11 +20,12 @@ Positions = dict[tuple[float, float], int]
 
 
 def may_have_adjusted(version: Version, model_flags: str) -> bool:
-    """Whether a CT score's run may have judged it by a drift's level, a new protocol's, or a setting become usual."""
+    """Whether a CT score's run may have judged it by a drift's level, or by its stream's level, setting or region."""
     if version.adjustments is not None:
         return False
-    waived = set(flags_in(model_flags)) - set(flags_in(version.scores[0]["flags"]))
-    return "drift" in version.reason or version.reason.startswith("new or rare") or waived == {"setting"}
+    stored, again = set(flags_in(version.scores[0]["flags"])), set(flags_in(model_flags))
+    by_level = "drift" in version.reason or version.reason.startswith("new or rare")
+    return by_level or again - stored == {"setting"} or again ^ stored == {"limit"}
 
 
 def subject_of(db: Connection, finding: Finding) -> str:

@@ -37,6 +37,11 @@ def latest(db: Connection, audience: str, suffix: str = "") -> Row | None:
     return db.execute(query.order_by(reports.c.id.desc()).limit(1)).first()
 
 
+def pages_of(db: Connection, run_id: int) -> list[Row]:
+    query = select(reports).where(reports.c.run_id == run_id, reports.c.file.endswith(".html"))
+    return list(db.execute(query.order_by(reports.c.id)))
+
+
 def file_waiting(store: Store, archive: Path) -> None:
     with store.write() as db:
         waiting = select(reports.c.file, unfiled.c.body).join(unfiled, unfiled.c.id == reports.c.id)

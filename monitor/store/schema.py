@@ -111,7 +111,7 @@ ct_events = table(
     "ct_events",
     *_version_columns(),
     required("stream", BigInteger),
-    required("exam", BigInteger),
+    required("exam", BigInteger, index=True),
     Column("acquired_s", BigInteger, index=True),  # seconds since 1970, UTC
     *(required(name, Text) for name in TEXT),
     *(Column(name, Double) for name in NUMBERS),

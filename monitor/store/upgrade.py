@@ -1,6 +1,5 @@
 """Opening a store: creating it, or migrating it after a backup."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 from alembic import command
@@ -16,30 +15,29 @@ MIGRATIONS = Path(__file__).parent / "migrations"
 
 
 class NoStore(UserError):
-    """The site has never run."""
+    def __init__(self) -> None:
+        super().__init__("This site has no store yet. Start it with `dosewarden run`.")
 
 
-def open_store(url: URL, *, create: bool, back_up: Callable[[Store, str], object]) -> Store:
-    """`back_up` is called with the store and its format before an older one is migrated."""
+def open_store(url: URL, *, create: bool) -> Store:
     store = Store(url)
-    absent = NoStore("This site has no store yet. Start it with `dosewarden run`.")
     if store.file and not store.file.exists():
         if not create:
-            raise absent
+            raise NoStore
         store.file.parent.mkdir(parents=True, exist_ok=True)
         store.file.touch(0o600)
+    return store
+
+
+def older_format(store: Store, *, create: bool) -> str | None:
+    """None when the store has this release's format, and "" when it is empty."""
     with store.read() as db:
         found = store_format(db)
-    if found == ScriptDirectory(MIGRATIONS).get_current_head():
-        return store
     if found:
         require_known(found, "store")
-        back_up(store, found)
     elif not create:
-        raise absent
-    with store.write() as db:
-        migrate(db)
-    return store
+        raise NoStore
+    return None if found == ScriptDirectory(MIGRATIONS).get_current_head() else found
 
 
 def store_format(db: Connection) -> str:

@@ -109,8 +109,10 @@ def test_three_times_the_baseline_is_urgent_and_says_so_beside_the_models_dose()
     (score,) = result.scores[result.scores["case"].isin(finding.cases)].itertuples()
     (stored,) = json.loads(score.adjustments)
     dose = events["ctdivol_mgy"][score.Index]
-    assert f"70% above the {score.expected_mgy:.3g} expected" in finding.summary
-    assert f"{dose / stored['level']:.1f} times the {stored['level']:.3g} that is the baseline" in finding.summary
+    assert f"mGy, {dose / stored['level']:.1f} times the {stored['level']:.3g} that is the baseline" in finding.summary
+    assert f"and 70% above the {score.expected_mgy:.3g} that the model now expects" in finding.summary
+    per_scan = [factor for cause, *_, factor in finding.tables[0].rows if cause not in ("Scan length", "Acquisitions")]
+    assert np.prod(per_scan) == pytest.approx(finding.dose_ratio) and finding.dose_ratio > 3
     series = {one.label: one for one in finding.charts[0].series}
     limit, point = series["3 times the baseline"], series["This scan"]
     assert np.interp(point.x[0], limit.x, limit.y) == pytest.approx(3 * stored["level"], rel=0.02)

@@ -107,6 +107,30 @@ def test_scores_that_their_run_adjusted_are_reproduced_and_explained(flagged, co
     assert earlier.exit_code == 0 and "did not record how its run adjusted" in earlier.output
 
 
+def test_a_limit_that_format_0001_took_from_the_streams_region_is_no_failure_to_reproduce(running):
+    running.add(overdose("HEAD", running.now - timedelta(hours=2), 1).assign(region="Head", ctdivol_mgy=55.0))
+    running.run()
+    score = running.scores().set_index("event_id").loc["HEAD"]
+    assert "limit" in score["flags"] and "usual_region" in score["adjustments"]
+    with running.site() as site, site.store.write() as db:
+        db.execute(schema.ct_scores.update().values(adjustments=None))
+    shown = running.command("show", f"C-{score['case']}")
+    assert shown.exit_code == 0 and "did not record how its run adjusted" in shown.output
+
+
+@pytest.mark.parametrize("days_apart", [9, 1000])
+@pytest.mark.parametrize("one_run", [True, False])
+def test_an_exam_is_the_same_to_show_as_to_its_run_however_far_apart_its_events(running, days_apart, one_run):
+    for number, days in enumerate((days_apart, 0)):
+        running.add(overdose(f"X{number}", running.now - timedelta(days=days, hours=2), 1).assign(exam_id="SAME"))
+        if number or not one_run:
+            running.run()
+    scores = running.scores().set_index("event_id").loc[["X0", "X1"]]
+    assert ("repeat" in "".join(scores["flags"])) == (one_run or days_apart == 9)
+    with running.site() as site, site.store.read() as db:
+        assert [reproduce(db, version).agrees for version in versions_of(db, scores["case"].tolist())] == [True] * 2
+
+
 def test_history_from_before_the_training_window_is_reproduced(hospital):
     hospital.add(overdose("OLD", hospital.now - timedelta(days=900), 5))
     hospital.run()

@@ -1,13 +1,14 @@
 """No failure may read as a clean day."""
 
 import threading
+from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from monitor.errors import FitError
 from monitor.service.status import metrics, read_status
-from tests.sites import dosewarden, text_of
+from tests.sites import dosewarden, overdose, text_of
 
 
 def test_a_dead_source_heads_the_email_until_it_is_back(running):
@@ -57,8 +58,19 @@ def test_a_failed_refit_is_reported_and_the_old_model_goes_on(hospital, monkeypa
             mail.append(["! CT refit: it predicts worse" in text_of(message) for message in hospital.run()])
     assert mail == [[False, True], [True]]  # the first day's report had left before the refit began
     assert set(hospital.scores()["status"]) == {"modelled"} and len(hospital.problems()) == 1
-    hospital.run()
-    assert hospital.problems() == []
+    [mended] = hospital.run()
+    assert hospital.problems() == [] and "Needs attention" not in mended["Subject"]
+
+
+def test_a_refit_that_starts_to_fail_shows_in_a_dry_run_and_hides_no_finding_from_the_console(running, monkeypatch):
+    def fail(*arguments):
+        raise FitError("no fit")
+
+    monkeypatch.setattr("monitor.kinds.ct.kind.fit", fail)
+    running.add(overdose("X1", running.now - timedelta(hours=2)))
+    for arguments in (["--dry-run"], []):
+        printed = running.command("run", *arguments).output
+        assert "1 finding to review, 1 urgent" in printed and "CT refit: no fit" in printed
 
 
 def test_a_fault_in_scoring_loses_no_record_and_quotes_none(hospital, monkeypatch):

@@ -239,6 +239,18 @@ def test_two_stray_quotes_do_not_swallow_the_rows_between_them(tmp_path):
     assert read["reason"].tolist() == ["the row has a quote that is never closed", ""] * 2
 
 
+@pytest.mark.parametrize("column", range(4))
+@pytest.mark.parametrize("between", [0, 1, 30])
+@pytest.mark.parametrize("marks", [('"{}', '{}"'), ('"', '"')])
+def test_quotes_that_open_and_close_in_one_column_hide_no_row(tmp_path, column, between, marks):
+    rows = [["2025-01-05", "Head", str(number), "note"] for number in range(1, between + 5)]
+    for row, mark in zip((rows[1], rows[-2]), marks, strict=True):
+        row[column] = mark.format(row[column])
+    read = read_text(tmp_path, "\n".join(["date,protocol,dlp,comment", *map(",".join, rows), ""])).events
+    assert len(read) == len(rows) and read["reason"][1] == "the row has a quote that is never closed"
+    assert read["dlp_mgycm"][2:-2].tolist() == list(range(3, between + 3))
+
+
 def test_a_row_beyond_the_limit_is_named(tmp_path):
     assert "longer than 2 MB" in read_text(tmp_path, csv() + "x" * 5_000_000 + "\n").skipped[0].reason
 

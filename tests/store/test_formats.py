@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+import zipfile
 from dataclasses import fields, make_dataclass
 from datetime import timedelta
 
@@ -22,7 +23,10 @@ from monitor.review.case_page import versions_of
 from monitor.review.reproduce import differences, reproduce, rules_of_run
 from monitor.site import open_site
 from monitor.store import accounts, ct_scores, documents, models, queue, reviews
-from monitor.store.upgrade import MIGRATIONS
+from monitor.store.database import Store
+from monitor.store.database import store_url as url_of
+from monitor.store.snapshot import load_snapshot
+from monitor.store.upgrade import MIGRATIONS, store_format
 from tests.archive.site import command, faults, query
 from tests.sites import overdose, text_of
 from tests.store.write_format import FORMATS, hospital_here, predictions
@@ -158,3 +162,17 @@ def test_an_erased_scan_leaves_the_first_formats_charts_though_they_name_no_case
         assert command(hospital, "erase", "--patient", own["patient_id"].iloc[0], "--yes").exit_code == 0
     assert other_scans() == before[:3] + before[5:]
     assert faults(hospital) == []
+
+
+def test_a_dry_run_leaves_an_older_store_as_its_release_can_open_it(store_url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    hospital = hospital_here(store_url=store_url)
+    with zipfile.ZipFile(FORMATS / "0001.zip") as backup:
+        backup.extract("store.db", tmp_path / "old")
+    with contextlib.closing(Store(url_of(load_config(hospital.config)))) as store:
+        load_snapshot(tmp_path / "old" / "store.db", store)
+        hospital.scan_until_now()
+        assert "Subject: " in hospital.command("run", "--dry-run").output
+        with store.read() as db:
+            assert store_format(db) == "0001"
+    assert not (hospital.folder / "backups").exists()

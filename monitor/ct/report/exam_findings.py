@@ -97,11 +97,12 @@ def _dose_text(evidence: Evidence, row: int, adjustment: Adjustment | None) -> s
         return f"{compared(ratio) if abs(ratio - 1) >= _NEGLIGIBLE else 'close to'} the {figure(dose / ratio)}"
 
     text = f"{measure} was {figure(dose)} {UNITS[measure]}"
+    if adjustment:
+        text += f", {against(dose / adjustment.level)} that is {LEVELS[adjustment.rule]}"
     if evidence.dose.judged[row]:
         patient = "this protocol" if evidence.sizes.measure[row] == UNMEASURED else "a patient of this size"
-        text += f", {against(evidence.ratio[row])} expected for {patient}"
-    if adjustment:
-        text += f", and {against(dose / adjustment.level)} that is {LEVELS[adjustment.rule]}"
+        expected = "that the model now expects" if adjustment else "expected"
+        text += f",{' and' if adjustment else ''} {against(evidence.ratio[row])} {expected} for {patient}"
     return text
 
 
@@ -116,7 +117,7 @@ def _check_sentences(failures: dict[int, Failure], worst: int) -> Iterator[str]:
 
 
 def _factors(evidence: Evidence, row: int) -> list[DoseFactor]:
-    """Their product is the exam's dose over the usual. Tube current takes what the others leave."""
+    """Their product is the dose over the level that it was judged against. Tube current takes what the others leave."""
     if not evidence.dose.judged[row]:
         return []
     scans, factors = evidence.scans, []
@@ -129,7 +130,7 @@ def _factors(evidence: Evidence, row: int) -> list[DoseFactor]:
     misfit = evidence.technique.excess[row]
     if abs(misfit) >= math.log1p(_NEGLIGIBLE):
         factors.append(DoseFactor("Not explained by the settings", "", "", math.exp(misfit)))
-    rest = float(evidence.ratio[row]) / math.prod(one.factor for one in factors)
+    rest = math.exp(evidence.reference.excess[row]) / math.prod(one.factor for one in factors)
     if evidence.length.judged[row]:
         length_mm, usual_mm = float(scans.length_mm[row]), math.exp(evidence.length.expected[row])
         texts = f"{figure(length_mm)} mm", f"{figure(usual_mm)} mm"

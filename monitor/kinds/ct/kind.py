@@ -39,7 +39,7 @@ from monitor.sources.batch import Batch, Mark
 from monitor.sources.columns.convert import Reading
 from monitor.sources.columns.schemas import CT
 from monitor.sources.reading import read_exports, reading_of
-from monitor.store import ct_events, ct_scores
+from monitor.store import ct_events, ct_scores, runs
 from monitor.store import models as model_store
 from monitor.store.cases import Version
 
@@ -141,12 +141,10 @@ class CtEvents(RecordKind):
 
     def rescore(self, db: Connection, version: Version, models: Mapping[str, Any], rules: Rules) -> pd.DataFrame:
         events = _as_new(db, ct_scores.exam_as_scored(db, version), rules)
+        arrived_with_it = events["run_id"] >= events["run_id"][events["case"] == version.case].item()
+        events = events[arrived_with_it | _in_window(db, events, version.run_id, rules)].reset_index(drop=True)
         if fitted := model_store.get(db, version.model_id):
-            events["trainable"] = events["run_id"] <= fitted.run_id
-            # Finding the newest event of that time is slow, and matters only for one that may lie before the window.
-            if (events["acquired_at"] < window_start(fitted.at, rules.settings)).any():
-                newest = ct_events.newest(db, by_run=fitted.run_id) or fitted.at
-                events["trainable"] &= events["acquired_at"] >= window_start(newest, rules.settings)
+            events["trainable"] = (events["run_id"] <= fitted.run_id) & _in_window(db, events, fitted.run_id, rules)
         scores = rescore(events, models.get(""), learnt=bool(fitted), settings=rules.settings, packs=rules.packs)
         return scores[scores["case"] == version.case]
 
@@ -174,6 +172,15 @@ class CtEvents(RecordKind):
 def _as_new(db: Connection, version_ids: Sequence[int], rules: Rules) -> pd.DataFrame:
     events = ct_scores.of_versions(db, version_ids, rules.zone, rules.settings.predictors)
     return events.assign(new=True, corrected=False, trainable=True)
+
+
+def _in_window(db: Connection, events: pd.DataFrame, run_id: int, rules: Rules) -> pd.Series:
+    """As that run had it. Finding the newest event of that time is slow, and matters only for events far before it."""
+    started = runs.get(db, run_id).started_at
+    within = events["acquired_at"] >= window_start(started, rules.settings)
+    if within.all():
+        return within
+    return events["acquired_at"] >= window_start(ct_events.newest(db, by_run=run_id) or started, rules.settings)
 
 
 KIND = CtEvents()

@@ -110,7 +110,8 @@ class Delimited:
             # A cell with a line break and a row's worth of separators is believed only if all else is in order.
             whole = len(odd) % 2 == 0 and b"".join(row.split(b'"')[::2]).count(self._separator) == width - 1
             closed = closed_cell.match(row, opened.start())
-            if closed and (whole or closed[1].count(self._separator) < width - 1):
+            ends_are_rows = closed and all(lines[end].count(self._separator) >= width - 1 for end in (first, last))
+            if closed and not ends_are_rows and (whole or closed[1].count(self._separator) < width - 1):
                 closing_line = last
             else:
                 cells = lines[first].rstrip().replace(b'"', b'""').split(self._separator) + [b""] * width

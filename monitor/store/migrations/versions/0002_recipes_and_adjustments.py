@@ -1,4 +1,4 @@
-"""Models carry their recipe, CT scores their adjustments, and the committee's months have a table."""
+"""Models carry their recipe, CT scores their adjustments, exams have an index, and mailed months a table."""
 
 import re
 from datetime import datetime
@@ -13,6 +13,7 @@ down_revision = "0001"
 def upgrade() -> None:
     op.add_column("models", sa.Column("recipe", sa.Integer()))
     op.add_column("ct_scores", sa.Column("adjustments", sa.Text()))
+    op.create_index("ix_ct_events_exam", "ct_events", ["exam"])
     months = op.create_table("committee_months", sa.Column("month", sa.Text(), primary_key=True))
 
     # Format 0001 kept a mailed month only at the end of its email's subject.
