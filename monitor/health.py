@@ -1,5 +1,6 @@
 """Everything that is wrong with the service: what steps have reported, and what has failed to happen."""
 
+from collections.abc import Iterator
 from datetime import timedelta
 
 from sqlalchemy import Connection
@@ -19,36 +20,25 @@ def source_topic(name: str) -> str:
     return f'source "{name}"'
 
 
-def _quiet_feeds(db: Connection, site: Site) -> list[Problem]:
-    problems = []
+def _quiet_feeds(db: Connection, site: Site) -> Iterator[Problem]:
     for source in site.config.sources:
         feed = health.load_feed(db, source.name)
         topic = source_topic(source.name)
         limit = timedelta(days=source.quiet_days or KINDS[source.records].quiet_days)
-        if feed.read_at is None:
-            continue
-        if feed.fed_at is None:
-            since = feed.read_at
+        if feed.read_at and not feed.fed_at:
             message = f"{topic} has never given a record. Check its query or folder."
-        elif feed.read_at - feed.fed_at > limit:
-            since = feed.fed_at + limit
-            message = (
-                f"{topic} has given nothing new since {day(site.local(feed.fed_at))}. Check what fills it. "
-                "If such gaps are normal, raise its quiet_days."
-            )
-        else:
-            continue
-        problems.append(Problem(topic, source.audience, message, since))
-    return problems
+            yield Problem(topic, source.audience, message, feed.read_at)
+        elif feed.read_at and feed.fed_at and feed.read_at - feed.fed_at > limit:
+            message = f"{topic} has given nothing new since {day(site.local(feed.fed_at))}. Check what fills it."
+            advice = "If such gaps are normal, raise its quiet_days."
+            yield Problem(topic, source.audience, f"{message} {advice}", feed.fed_at + limit)
 
 
-def _stuck_mail(db: Connection, site: Site) -> list[Problem]:
-    stuck = [letter for letter in outbox.waiting(db) if site.clock() - letter.created_at >= MAIL_STUCK]
-    if not stuck:
-        return []
-    first = stuck[0]
-    message = f"mail: {counted(len(stuck), 'message')} stuck since {day(site.local(first.created_at))}: {first.error}"
-    return [Problem("mail", "", message, first.created_at, first.attempts)]
+def _stuck_mail(db: Connection, site: Site) -> Iterator[Problem]:
+    if stuck := [letter for letter in outbox.waiting(db) if site.clock() - letter.created_at >= MAIL_STUCK]:
+        first = stuck[0]
+        message = f"{counted(len(stuck), 'message')} stuck since {day(site.local(first.created_at))}: {first.error}"
+        yield Problem("mail", "", f"mail: {message}", first.created_at, first.attempts)
 
 
 def problems(db: Connection, site: Site) -> list[Problem]:

@@ -5,7 +5,7 @@ import smtplib
 import ssl
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from email import message_from_bytes, policy
 from email.message import EmailMessage
@@ -22,32 +22,30 @@ def header_text(text: str) -> str:
     return " ".join(printable(text).split()).replace("=?", "= ?")
 
 
-def compose(
-    *,
-    sender: str,
-    recipients: Sequence[str],
-    subject: str,
-    at: datetime,
-    text: str,
-    html: str = "",
-    pictures: Mapping[str, bytes] | None = None,
-    pages: Mapping[str, bytes] | None = None,
-) -> bytes:
-    """`pictures` are PNGs by content id; `pages` are HTML attachments by file name."""
+@dataclass(frozen=True)
+class Email:
+    subject: str
+    text: str
+    html: str = ""
+    pictures: Mapping[str, bytes] = field(default_factory=dict)  # PNGs, by content id
+    pages: Mapping[str, bytes] = field(default_factory=dict)  # HTML attachments, by file name
+
+
+def compose(email: Email, *, sender: str, recipients: Sequence[str], at: datetime) -> bytes:
     message = EmailMessage(policy.SMTP.clone(cte_type="7bit"))
     message["From"] = sender
     message["To"] = ", ".join(recipients) or "undisclosed-recipients:;"
-    message["Subject"] = header_text(subject)
+    message["Subject"] = header_text(email.subject)
     message["Date"] = format_datetime(at)
     message["Message-ID"] = make_msgid(domain=sender.partition("@")[2])
     message["Auto-Submitted"] = "auto-generated"
-    message.set_content(text, cte="quoted-printable")
-    if html:
-        message.add_alternative(html, subtype="html", cte="quoted-printable")
+    message.set_content(email.text, cte="quoted-printable")
+    if email.html:
+        message.add_alternative(email.html, subtype="html", cte="quoted-printable")
         page = list(message.iter_parts())[-1]
-        for name, png in (pictures or {}).items():
+        for name, png in email.pictures.items():
             page.add_related(png, "image", "png", cid=f"<{name}>", disposition="inline")
-    for name, body in (pages or {}).items():
+    for name, body in email.pages.items():
         message.add_attachment(body, "text", "html", filename=name, params={"charset": "utf-8"})
     return message.as_bytes()
 

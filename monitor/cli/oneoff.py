@@ -60,11 +60,11 @@ def predict(
     """Predict the achievable dose, DVHs and objectives for structure sets."""
     from monitor.kinds.plans.predict import predict as run_predict
 
-    result = run_predict(paths, baseline, out, prescription_gy=prescription, rules=rules, progress=progress)
-    for problem in result.problems:
+    doses, problems = run_predict(paths, baseline, out, prescription_gy=prescription, rules=rules, progress=progress)
+    for problem in problems:
         typer.echo(f"Not predicted: {problem}", err=True)
-    typer.echo(f"Doses predicted: {result.doses}. Open {out / 'report.html'}")
-    if not result.doses:
+    typer.echo(f"Doses predicted: {doses}. Open {out / 'report.html'}")
+    if not doses:
         raise typer.Exit(1)
 
 

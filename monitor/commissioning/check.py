@@ -13,7 +13,7 @@ from monitor.config.sources import Source
 from monitor.errors import UserError, safe_message
 from monitor.kinds import kind_named
 from monitor.kinds.record_kind import Line
-from monitor.mail import check_server, compose, send
+from monitor.mail import Email, check_server, compose, send
 from monitor.progress import Progress, no_progress
 from monitor.rulepacks import RulePacks
 from monitor.sources.batch import Batch
@@ -117,9 +117,8 @@ def _mail_lines(config: Config, test_email: bool) -> Iterator[Line]:
     yield Line("ok", f"{mail.host}:{mail.server_port} answers, with security {mail.security}.")
     if test_email:
         recipients = list(dict.fromkeys(address for _, addresses in mail.to for address in addresses))
-        text = "This is a test from `dosewarden check`. Reports will reach this address."
-        now = datetime.now(config.zone)
-        message = compose(sender=mail.sender, recipients=recipients, subject="dosewarden: test", at=now, text=text)
+        email = Email("dosewarden: test", "This is a test from `dosewarden check`. Reports will reach this address.")
+        message = compose(email, sender=mail.sender, recipients=recipients, at=datetime.now(config.zone))
         refused = {refusal.recipient: refusal.code for refusal in send(mail, message, recipients)}
         for address in recipients:
             if address in refused:

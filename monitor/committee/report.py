@@ -14,7 +14,8 @@ from monitor.findings.figures import Section
 from monitor.findings.periods import Period
 from monitor.health import problems
 from monitor.kinds import kind_named
-from monitor.reporting.digest import Counts, Email
+from monitor.mail import Email
+from monitor.reporting.digest import Counts
 from monitor.reporting.templates import render
 from monitor.review.browse import kinds_at
 from monitor.site import Site

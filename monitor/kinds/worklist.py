@@ -53,7 +53,6 @@ class Audited:
     """What became of the given records of one kind."""
 
     records: str
-    scores_table: str
     scores: pd.DataFrame  # with case, status and reason; a case may have several rows
     assessment: Assessment
     names: Mapping[int, str]  # each case's own id

@@ -62,7 +62,7 @@ def audit(
         sections.append(Section("Skipped files", tables=(table,)))
     with progress("Writing the report", None):
         digest = write_audit(out, "Dose audit", parts, notes=notes, sections=sections)
-    for name in TABLES.keys() - {part.scores_table for part in parts}:
+    for name in TABLES.keys() - {kind_named(part.records).scores_table for part in parts}:
         write_csv(pd.DataFrame(columns=TABLES[name]), out / f"{name}.csv")
     return digest
 
@@ -89,7 +89,7 @@ def write_audit(
     names = [";".join(part.names[case] for case in finding.cases[:NAMES_PER_FINDING]) for finding, part in found]
     write_csv(finding_table(entries, UTC).assign(record_ids=names), out / "findings.csv")
     for part in parts:
-        write_csv(with_case_labels(part.scores), out / f"{part.scores_table}.csv")
+        write_csv(with_case_labels(part.scores), out / f"{kind_named(part.records).scores_table}.csv")
     (out / "report.html").write_text(render_report(digest), "utf-8")
     return digest
 

@@ -14,6 +14,7 @@ from monitor.findings.figures import Section, Table
 from monitor.findings.finding import JUDGED, Finding, Status, finding_label
 from monitor.findings.queue import Entry, by_priority
 from monitor.findings.wording import counted, day
+from monitor.mail import Email
 from monitor.reporting.charts import HEIGHT_PX, WIDTH_PX, png
 from monitor.reporting.templates import render
 
@@ -104,15 +105,6 @@ class Digest:
         others = [entry for entry in self.news if entry not in standing][: count - len(standing)]
         chosen = by_priority([*standing, *others])
         return [(entry, finding) for entry in chosen if (finding := self.load(entry.id))]
-
-
-@dataclass(frozen=True)
-class Email:
-    subject: str
-    text: str
-    html: str = ""
-    pictures: dict[str, bytes] = field(default_factory=dict)
-    pages: dict[str, bytes] = field(default_factory=dict)
 
 
 def _ranges(entries: Sequence[Entry]) -> str:

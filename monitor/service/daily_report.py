@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
 from functools import cache, partial
 
 from sqlalchemy import Connection
@@ -46,7 +45,7 @@ def _digest(db: Connection, run: Run, audience: str, *, always: bool) -> Digest 
     notes = [f"{feed.source}: {note}" for feed in feeds for note in feed.notes]
     notes += [note for said in remarks for note in (*said.notes, *count_lines(said.counts))]
     reminders = [overdue_table(db, site, kinds, run.now, last.at if last else None)]
-    if last and _week(site.local(last.at)) != _week(run.now):
+    if last and f"{site.local(last.at):%G-%V}" != f"{run.now:%G-%V}":  # a new week
         reminders.append(_still_open_table(run, still_open))
     return Digest(
         title=f"{config.name}: {AUDIENCES[audience]}" if config.name else AUDIENCES[audience],
@@ -62,10 +61,6 @@ def _digest(db: Connection, run: Run, audience: str, *, always: bool) -> Digest 
         reminders=[table for table in reminders if table.rows],
         site_url=site.url,
     )
-
-
-def _week(at: datetime) -> tuple[int, int]:
-    return at.isocalendar()[:2]
 
 
 def _still_open_table(run: Run, entries: Sequence[Entry]) -> Table:

@@ -14,8 +14,7 @@ from monitor.files import write_whole
 from monitor.findings.wording import day
 from monitor.health import problems
 from monitor.kinds.run import Run
-from monitor.mail import compose, send
-from monitor.reporting.digest import Email
+from monitor.mail import Email, compose, send
 from monitor.site import Site
 from monitor.store import findings, health, outbox, reports
 from monitor.store.health import Problem
@@ -32,7 +31,7 @@ def post(
     """The message is composed once, so every attempt has the same Message-ID, and the archive has it as sent."""
     mail = run.site.config.mail
     to = to or getattr(mail.to, audience)
-    message = compose(sender=mail.sender, recipients=to, at=run.now, **vars(email))
+    message = compose(email, sender=mail.sender, recipients=to, at=run.now)
     report = reports.add(db, message, ".eml", audience=audience, title=email.subject, at=run.now, run_id=run.id)
     outbox.add(db, report, message, to=to, findings=told)
 
@@ -110,7 +109,7 @@ def alert_without_store(site: Site, failure: str) -> bool:
     text = f"dosewarden cannot run, so no doses are being checked.\n\n{failure}\n\nIt keeps trying, and will catch up."
     try:
         if mail.host:
-            send(mail, compose(sender=mail.sender, recipients=to, subject=SUBJECT, at=site.now(), text=text), to)
+            send(mail, compose(Email(SUBJECT, text), sender=mail.sender, recipients=to, at=site.now()), to)
     except UserError as error:
         log.warning("%s", error)
         return False

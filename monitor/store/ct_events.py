@@ -19,6 +19,7 @@ LEAST_PER_STREAM = 30  # events in the window, so that a rare protocol keeps a l
 VALUES = [ct_events.c[name] for name in ("acquired_s", *TEXT, *NUMBERS, "predictors")]
 VERSION = [ct_events.c.id.label("version"), ct_events.c.case_id.label("case"), ct_events.c.exam]
 SCORED = ct_events.join(ct_scores, ct_scores.c.id == ct_events.c.id)
+Screen = Callable[[pd.DataFrame], pd.DataFrame]  # sets the status of those that no model should see
 own = ct_events.c
 NEWEST = select(func.max(own.acquired_s)).where(own.stream == bindparam("stream"))
 
@@ -60,13 +61,7 @@ def _group_digests(keys: pd.Series) -> np.ndarray:
 
 
 def add_events(
-    db: Connection,
-    rows: pd.DataFrame,
-    screen: Callable[[pd.DataFrame], pd.DataFrame],
-    *,
-    source: str,
-    run_id: int,
-    predictors: Sequence[str],
+    db: Connection, rows: pd.DataFrame, screen: Screen, *, source: str, run_id: int, predictors: Sequence[str]
 ) -> int:
     """Store each new or changed row as a version, and return how many there were."""
     rows = rows.reset_index(drop=True).assign(acquired_at=lambda frame: frame["acquired_at"].dt.as_unit("s"))

@@ -6,8 +6,10 @@ from typer.testing import CliRunner
 
 from monitor.cli.app import app
 from monitor.ct.validation import paper_methods as paper
+from monitor.ct.validation.paper_methods import METHODS
 from monitor.errors import UserError
 from monitor.kinds.ct.commissioning import read_events, validate_ct
+from monitor.progress import no_progress
 from tests.ct.hospital import PACKS, SETTINGS, audited, clean, flagged
 from tests.ct.simulated import Design, simulate
 
@@ -38,11 +40,11 @@ def test_validate_sets_the_default_beside_the_papers_methods(tmp_path):
 
 def test_validate_says_when_there_is_too_little(tmp_path):
     with pytest.raises(UserError, match="at least 100 usable CT events, and there are 40"):
-        validate_ct(clean()[:40], tmp_path, SETTINGS, PACKS)
+        validate_ct(clean()[:40], tmp_path, SETTINGS, PACKS, list(METHODS), no_progress)
 
 
 def test_real_scans_without_weights_are_rarely_flagged_and_can_be_validated(shared_data, tmp_path):
     events = read_events([shared_data / "ct_tables" / "covid_ctset.csv"])
     assert flagged(audited(events)).mean() <= 0.03
-    validate_ct(events, tmp_path, SETTINGS, PACKS)
+    validate_ct(events, tmp_path, SETTINGS, PACKS, list(METHODS), no_progress)
     assert "could not be fitted" in (tmp_path / "ct_validation.html").read_text("utf-8")

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from monitor.config.service import MailSettings
-from monitor.mail import MailError, Refusal, compose, send
+from monitor.mail import Email, MailError, Refusal, compose, send
 from tests.mail_server import mail_server
 from tests.sites import parse_mail, text_of
 
@@ -11,7 +11,7 @@ TO = ["a@hospital.example", "b@hospital.example"]
 
 
 def message(subject="Review"):
-    return compose(sender="d@hospital.example", recipients=TO, subject=subject, at=datetime.now(UTC), text="3σ\n.\nend")
+    return compose(Email(subject, "3σ\n.\nend"), sender="d@hospital.example", recipients=TO, at=datetime.now(UTC))
 
 
 def settings(inbox, **keys):

@@ -15,7 +15,7 @@ from monitor.ct.validation import paper_methods as paper
 from monitor.ct.validation.injected_faults import EDIT_RATIOS, FAULTS, NO_FAULT, PERIODS, Period, backtest, edit_delays
 from monitor.errors import UserError
 from monitor.findings.figures import Chart, Document, Section, Series, Table
-from monitor.progress import Progress, no_progress
+from monitor.progress import Progress
 from monitor.rulepacks import RulePacks
 
 DEFAULT, EVERY_EVENT, COHORT = "dosewarden", "all events", "the paper's cohort"
@@ -24,11 +24,7 @@ _INJECTED_EVENTS = 1000  # in each period
 
 
 def validate(
-    events: pd.DataFrame,
-    settings: CtSettings,
-    packs: RulePacks,
-    methods: Sequence[str] = tuple(paper.METHODS),
-    progress: Progress = no_progress,
+    events: pd.DataFrame, settings: CtSettings, packs: RulePacks, methods: Sequence[str], progress: Progress
 ) -> tuple[Document, pd.DataFrame]:
     """The report, and the detection rates."""
     if unknown := [method for method in methods if method not in paper.METHODS]:

@@ -155,7 +155,7 @@ class GivenCourse(GivenWorklist):
             assessment = replace(assessment, notes=(note, *assessment.notes))
         names = {case: Path(path).name for case, path in self.rows["path"].items()}
         scores["file"] = scores["case"].map(names)
-        return Audited(KIND.name, KIND.scores_table, scores, assessment, names, problems)
+        return Audited(KIND.name, scores, assessment, names, problems)
 
 
 KIND = Fractions()

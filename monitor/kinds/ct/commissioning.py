@@ -10,14 +10,13 @@ import pandas as pd
 from monitor.config.methods import CtSettings
 from monitor.config.site import Config
 from monitor.ct.model.regression import OWN_EVENTS
-from monitor.ct.validation import paper_methods as paper
 from monitor.ct.validation.report import validate
 from monitor.findings.figures import Table
 from monitor.findings.finding import JUDGED
 from monitor.kinds.ct.worklists import for_models, numbered, training_window, window_start
 from monitor.kinds.given import nothing_found
 from monitor.kinds.record_kind import Level, Line, listed, status_lines
-from monitor.progress import Progress, no_progress
+from monitor.progress import Progress
 from monitor.reporting.spreadsheets import write_csv
 from monitor.reporting.templates import write_document
 from monitor.rulepacks import RulePacks
@@ -86,12 +85,7 @@ def ct_history(config: Config) -> pd.DataFrame:
 
 
 def validate_ct(
-    events: pd.DataFrame,
-    out: Path,
-    settings: CtSettings,
-    packs: RulePacks,
-    methods: Sequence[str] = tuple(paper.METHODS),
-    progress: Progress = no_progress,
+    events: pd.DataFrame, out: Path, settings: CtSettings, packs: RulePacks, methods: Sequence[str], progress: Progress
 ) -> list[Table]:
     """Writes the report and the detection rates, and returns the main tables."""
     report, rates = validate(events, settings, packs, methods, progress)

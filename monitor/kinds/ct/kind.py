@@ -93,7 +93,8 @@ class CtEvents(RecordKind):
             text = f"{too_old.sum():,} are older than the training window (ct.window_months), and not judged here."
             yield Line("note", text)
         events = rows[~too_old].reset_index(drop=True)
-        scores = InMemory(self, GivenEvents(events), Rules(CtSettings(), packs), progress).audit().scores
+        given = GivenEvents(events, baseline=None, until=None, first_case=1)
+        scores = InMemory(self, given, Rules(CtSettings(), packs), progress).audit().scores
         yield from coverage_lines(events, scores, config.ct)
 
     def waiting(self, run: Run) -> WaitingEvents:

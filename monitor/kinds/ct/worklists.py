@@ -101,11 +101,7 @@ class GivenEvents(GivenWorklist):
     """With a baseline this is two runs in one: the first pins the charts on it, and the second has the findings."""
 
     def __init__(
-        self,
-        events: pd.DataFrame,
-        baseline: pd.DataFrame | None = None,
-        until: datetime | None = None,
-        first_case: int = 1,
+        self, events: pd.DataFrame, baseline: pd.DataFrame | None, until: datetime | None, first_case: int
     ) -> None:
         super().__init__()
         self.size = len(events)
@@ -141,4 +137,4 @@ class GivenEvents(GivenWorklist):
         named = {case for finding in assessment.findings for case in finding.cases}
         event_ids = scores[scores["case"].isin(named)].set_index("case")["event_id"].to_dict()
         names = {case: event_ids.get(case) or case_label(case) for case in named}
-        return Audited("ct", "ct_scores", scores, assessment, names)
+        return Audited("ct", scores, assessment, names)

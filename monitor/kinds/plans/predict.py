@@ -1,7 +1,7 @@
 """`predict`: the achievable dose, DVHs and objectives for structure sets, learnt from a folder of finished plans."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -38,12 +38,6 @@ NO_PRESCRIPTION = "The targets have no stated dose. Put it in their names, as in
 UNUSUAL = "This anatomy is outside the model's range, so the prediction is not to be relied on."
 
 
-@dataclass(frozen=True)
-class Predicted:
-    doses: int
-    problems: tuple[str, ...]  # one for each structure set without a prediction
-
-
 def predict(
     paths: Sequence[Path],
     baseline: Sequence[Path],
@@ -52,7 +46,8 @@ def predict(
     prescription_gy: float | None = None,
     rules: Path | None = None,
     progress: Progress = no_progress,
-) -> Predicted:
+) -> tuple[int, tuple[str, ...]]:
+    """Return the number of doses, and a problem for each structure set that has none."""
     packs = RulePacks.load(rules)
     settings = PlanSettings(model="network")
     given = read_plan_files(paths, packs, progress, need_dose=False)
@@ -90,7 +85,7 @@ def predict(
     missed = scores[scores["status"] != "modelled"].drop_duplicates("case")
     problems = (*lifecycle.problems, *(f"{row.case} ({row.plan_id}): {row.reason}" for row in missed.itertuples()))
     _write_report(results, rows["plan_id"].to_dict(), problems, out)
-    return Predicted(sum(not scored.reason for scored in results), problems)
+    return sum(not scored.reason for scored in results), problems
 
 
 def _dose_file(case: int) -> str:

@@ -100,4 +100,4 @@ class GivenPlans(GivenWorklist):
     def outcome(self) -> Audited:
         [assessment] = self.assessments
         names = self.files.rows.set_index("case")["plan_id"].astype("str").fillna("").to_dict()
-        return Audited("plans", "plan_scores", self.files.with_scores(assessment.scores), assessment, names)
+        return Audited("plans", self.files.with_scores(assessment.scores), assessment, names)
