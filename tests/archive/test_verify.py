@@ -113,12 +113,12 @@ def test_changed_missing_and_foreign_files_are_named(archived):
 
 def test_a_report_that_a_crash_left_unfiled_is_no_fault(archived):
     with archived.site() as site, site.store.write() as db:
-        number = reports.add(db, b"page", ".html", audience="ct", title="Late", at=archived.now, run_id=None)
-        file = site.archive / reports.get(db, number).file
+        report = reports.add(db, b"page", ".html", audience="ct", title="Late", at=archived.now, run_id=None)
+        file = site.archive / report.file
     file.with_name(f".{file.name}.partial").write_bytes(b"pa")
     assert faults(archived) == []
     tamper(archived, schema.unfiled.update().values(body=b"other"))
-    assert faults(archived) == [f"unfiled row {number} is not the report that was archived"]
+    assert faults(archived) == [f"unfiled row {report.id} is not the report that was archived"]
 
 
 def test_every_emailed_head_is_accepted_as_it_is_pasted(original):
