@@ -11,7 +11,6 @@ import tempfile
 import time
 import warnings
 from contextlib import ExitStack
-from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -20,11 +19,10 @@ import pydicom
 import sqlalchemy as sa
 
 from monitor.config.site import Config
-from monitor.kinds.run import Run
 from monitor.service.ingest import ingest
+from monitor.service.run import start
 from monitor.site import open_site
 from monitor.sources.reading import read_paths
-from monitor.store import runs
 from tests.servers import postgres_server
 
 QUERY = "SELECT * FROM ct_events"
@@ -90,9 +88,7 @@ def with_pydicom(folder):
 def into_store(folder, keys):
     table = {"timezone": "Europe/London", "sources": [{"name": "ris", "records": "ct", **keys}]}
     with open_site(Config.model_validate(table, context={"folder": folder}), create=True) as site:
-        with site.store.write() as db:
-            run = Run(site, runs.start(db, datetime.now(UTC)), datetime.now(UTC))
-        ingest(run, site.config.sources[0])
+        ingest(start(site))
         with site.store.read() as db:
             return db.exec_driver_sql("SELECT COUNT(*) FROM ct_events").scalar()
 
