@@ -2,7 +2,7 @@
 
 import typer
 
-from monitor.cli import archive, dicom, oneoff, review, service, setup, validate
+from monitor.cli import archive, dicom, oneoff, review, review_lists, service, setup, users, validate
 
 app = typer.Typer(
     help="Statistical process control for CT doses and radiotherapy plans.",
@@ -11,6 +11,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (setup, service, oneoff, review, dicom, archive):
+for module in (setup, service, oneoff, review, review_lists, dicom, archive):
     app.add_typer(module.commands)
+app.add_typer(users.commands, name="user")
 app.add_typer(validate.commands, name="validate")

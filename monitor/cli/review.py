@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli import review_lists, users
 from monitor.cli.console import DEFAULT_CONFIG, AsCsv, ConfigFile, SaveAs, deliver, opened, print_table
 from monitor.config.kinds import KINDS
 from monitor.errors import UserError
@@ -121,7 +120,3 @@ def review(
         with site.store.read() as db:
             for entry in (queue.get(db, finding_id) for finding_id in dict.fromkeys(finding_ids)):
                 print(f"{finding_label(entry.id)}: recorded. It is {entry.outcome}.")
-
-
-commands.add_typer(review_lists.commands)
-commands.add_typer(users.commands, name="user")

@@ -208,9 +208,7 @@ def review_topics(reviewed: Reviewed) -> Iterator[Topic]:
     yield from _action_topics(reviewed)
     for cause, count in reviewed.count_causes(reviewed.new, REAL).items():
         if count >= RECURRING and cause not in ("other", "not given"):
-            own = [
-                entry for entry in reviewed.new if entry.disposition in REAL and reviewed.cause_of(entry.id) == cause
-            ]
+            own = [one for one in reviewed.new if one.disposition in REAL and reviewed.cause_of(one.id) == cause]
             headline = f"{cause.capitalize()} caused {count} real findings"
             detail = f"Most were in: {_commonest(own)}. Would a change of procedure prevent them?"
             yield Topic("cause", headline, detail, CAUSES, count / 10, findings=_numbers(own))

@@ -29,10 +29,8 @@ def _add_version(
     db: Connection, finding_id: int, change: str, finding: Finding | None, run_id: int, at: datetime
 ) -> dict[str, Any]:
     """Chain a change, and return the columns that it sets."""
-    body = finding and pack(finding)
-    version_id = chain.append(
-        db, finding_versions, finding_id=finding_id, run_id=run_id, at=at, change=change, body=body
-    )
+    row = {"finding_id": finding_id, "run_id": run_id, "at": at, "change": change, "body": finding and pack(finding)}
+    version_id = chain.append(db, finding_versions, **row)
     return after_version(version_id, change, at, finding)
 
 

@@ -35,9 +35,7 @@ def finish(db: Connection, run_id: int, at: datetime) -> None:
 
 def last_finished(db: Connection) -> datetime | None:
     """When the latest run that reached its end had started."""
-    query = select(func.max(runs.c.started_at)).where(runs.c.finished_at.is_not(None))
-    started: datetime | None = db.scalar(query)
-    return started
+    return db.scalar(select(func.max(runs.c.started_at)).where(runs.c.finished_at.is_not(None)))
 
 
 def get(db: Connection, run_id: int) -> Row[Any]:
@@ -51,8 +49,7 @@ def last_started(db: Connection, before: datetime | None = None) -> int:
 
 
 def first_start(db: Connection) -> datetime | None:
-    started: datetime | None = db.scalar(select(func.min(runs.c.started_at)))
-    return started
+    return db.scalar(select(func.min(runs.c.started_at)))
 
 
 def finished_starts(db: Connection) -> list[datetime]:

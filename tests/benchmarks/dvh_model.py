@@ -11,13 +11,14 @@ from monitor.plans.model.dvh_pca.limits import fit_dvh_model
 from monitor.plans.model.voxel_regression.features import sample_plan
 from monitor.plans.model.voxel_regression.regressors import METHODS
 from monitor.plans.validation.paper_methods import cross_validate
+from monitor.progress import no_progress
 from monitor.rulepacks import RulePacks
 
 DRAWS = 20
 
 
 def load(folder):
-    return [plan.record for plan in read_plan_files([Path(folder)], RulePacks.load()).cases]
+    return [plan.record for plan in read_plan_files([Path(folder)], RulePacks.load(), no_progress).cases]
 
 
 def figures(plans):

@@ -29,6 +29,7 @@ from monitor.plans.model.network import voxel_model
 from monitor.plans.model.stream_model import fit
 from monitor.plans.profiles import MEAN
 from monitor.plans.streams import stream_of
+from monitor.progress import no_progress
 from monitor.rulepacks import RulePacks
 from monitor.store.packing import pack
 
@@ -38,7 +39,7 @@ SHARES = (np.arange(2000) + 0.5) / 2000
 
 @cache
 def plans_in(folder, first_case):
-    plans = read_plan_files([folder], RulePacks.load(), first_case=first_case).cases
+    plans = read_plan_files([folder], RulePacks.load(), no_progress, first_case=first_case).cases
     modelled = [plan for plan in plans if stream_of(plan.record)]
     print(f"{folder.name}: {len(modelled)} of {len(plans)} plans join a stream")
     return modelled

@@ -19,6 +19,7 @@ from monitor.kinds.plans.worklists import read_plan_files
 from monitor.plans.model.voxel_regression import regressors
 from monitor.plans.records import PlanCase
 from monitor.plans.streams import by_stream
+from monitor.progress import no_progress
 from monitor.rulepacks import RulePacks
 from tests.plans.cohorts import cohort
 from tests.sites import TODAY
@@ -43,7 +44,7 @@ def test_contours_alone_give_a_dose_dvhs_and_objectives_near_the_real_plan(folde
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == 0 and "Doses predicted: 1" in result.output and "no model for lung" in result.output
 
-    real = read_plan_files([folder / "whole"], RulePacks.load()).cases[0].record
+    real = read_plan_files([folder / "whole"], RulePacks.load(), no_progress).cases[0].record
     scores = pd.read_csv(tmp_path / "plan_scores.csv").query("patient_id == 'P20' and metric == 'Mean[Gy]'")
     errors_gy = [row.expected - real.dvhs[row.structure].mean_gy for row in scores.itertuples()]
     assert len(errors_gy) >= 3 and np.abs(errors_gy).mean() < 2 and scores["value"].isna().all()

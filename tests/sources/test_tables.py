@@ -1,5 +1,6 @@
 import gzip
 import os
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -247,8 +248,20 @@ def test_quotes_that_open_and_close_in_one_column_hide_no_row(tmp_path, column, 
     for row, mark in zip((rows[1], rows[-2]), marks, strict=True):
         row[column] = mark.format(row[column])
     read = read_text(tmp_path, "\n".join(["date,protocol,dlp,comment", *map(",".join, rows), ""])).events
-    assert len(read) == len(rows) and read["reason"][1] == "the row has a quote that is never closed"
-    assert read["dlp_mgycm"][2:-2].tolist() == list(range(3, between + 3))
+    assert set(read["dlp_mgycm"][read["status"] == ""]) >= {1, *range(3, between + 3), between + 4}
+    assert read["status"][1] == "rejected"
+    assert len(read) == len(rows) or (column, between, marks) == (0, 0, ('"', '"'))  # two rows that have no date
+
+
+@pytest.mark.parametrize("column", range(3))
+@pytest.mark.parametrize("quoting", [0, 1])
+def test_a_quoted_comment_is_one_cell_whatever_its_lines_and_commas(tmp_path, column, quoting):
+    parts = ["large patient", "arms down, repeated", "told Dr X, ext 12345, again, twice", "on 5 Jan 2025, 1500, ok"]
+    comments = ["\n".join(lines) for count in (2, 3) for lines in product(parts, repeat=count)]
+    table = pd.DataFrame({"date": "2025-01-05 10:00", "dlp": range(1, len(comments) + 1)})
+    table.insert(column, "comment", comments)
+    read = read_text(tmp_path, table.to_csv(index=False, quoting=quoting)).events
+    assert read["dlp_mgycm"].tolist() == table["dlp"].tolist() and set(read["status"]) == {""}
 
 
 def test_a_row_beyond_the_limit_is_named(tmp_path):

@@ -89,6 +89,5 @@ def action_effect(db: Connection, site: Site, packs: RulePacks, entry: Entry, be
     is_later = scans.events["version"].isin(later).to_numpy()
     contrast = compare_doses(scans, sizes, rows, is_later[rows], stratum[rows])
     mostly_sized = 2 * np.count_nonzero(sizes.measure[rows] != UNMEASURED) >= len(rows)
-    return measured(
-        contrast, "Dose", "at equal patient size" if mostly_sized else "with most sizes unrecorded", "exams"
-    )
+    adjusted = "at equal patient size" if mostly_sized else "with most sizes unrecorded"
+    return measured(contrast, "Dose", adjusted, "exams")

@@ -20,7 +20,7 @@ from monitor.kinds.run import Run
 from monitor.kinds.worklist import Audited, Batch, GivenWorklist, TrainingSet, digest_of
 from monitor.plans.records import PlanCase
 from monitor.plans.streams import by_stream
-from monitor.progress import Progress, no_progress
+from monitor.progress import Progress
 from monitor.rulepacks import RulePacks
 from monitor.sources.dicom_rt.listing import list_plans
 from monitor.store import documents, findings
@@ -65,11 +65,7 @@ class PlanFiles:
 
 
 def read_plan_files(
-    paths: Sequence[Path],
-    packs: RulePacks,
-    progress: Progress = no_progress,
-    first_case: int = 1,
-    need_dose: bool = True,
+    paths: Sequence[Path], packs: RulePacks, progress: Progress, first_case: int = 1, need_dose: bool = True
 ) -> PlanFiles:
     rows = list_plans(paths, approved_only=False, zone=UTC, need_dose=need_dose).reset_index(drop=True)
     rows["case"] = first_case + rows.index

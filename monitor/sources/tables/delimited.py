@@ -26,6 +26,7 @@ _TOP = re.compile(rb"(?:[^\r\n]*[\r\n]*){0,500}")  # lines enough for the first 
 _BLOCK_BYTES = 2_000_000  # the longest row, and the part in which the header is looked for
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 _IN_QUOTES = rb'[^"]*(?:""[^"]*)*'
+_DATE = re.compile(rb'[" ]*(\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}|\d{8})[\d\s:.+TZAPM"-]{0,40}')
 _UNCLOSED = "the row has a quote that is never closed"
 
 Groups = dict[int, tuple[np.ndarray, pa.Table]]  # by their number of cells: the rows' places in the file, and the rows
@@ -110,14 +111,20 @@ class Delimited:
             # A cell with a line break and a row's worth of separators is believed only if all else is in order.
             whole = len(odd) % 2 == 0 and b"".join(row.split(b'"')[::2]).count(self._separator) == width - 1
             closed = closed_cell.match(row, opened.start())
-            ends_are_rows = closed and all(lines[end].count(self._separator) >= width - 1 for end in (first, last))
-            if closed and not ends_are_rows and (whole or closed[1].count(self._separator) < width - 1):
+            plausible = closed and (whole or closed[1].count(self._separator) < width - 1)
+            if plausible and not self._are_rows(lines[first : last + 1], width):
                 closing_line = last
             else:
                 cells = lines[first].rstrip().replace(b'"', b'""').split(self._separator) + [b""] * width
                 quoted = [b'"%b"' % cell for cell in (*cells[:width], _UNCLOSED.encode())]
                 lines[first] = self._separator.join(quoted) + b"\n"
         return b"".join(lines) if odd else self._data
+
+    def _are_rows(self, lines: list[bytes], width: int) -> bool:
+        """A comment's lines may have as many separators as a row, but only rows have a date in a column of its own."""
+        split = (line.split(self._separator) for line in lines)
+        dated = [{at for at, cell in enumerate(row) if len(row) >= width and _DATE.fullmatch(cell)} for row in split]
+        return any(dated[1:-1]) or not dated[0].isdisjoint(dated[-1])
 
 
 def _compact(column: pa.ChunkedArray) -> pd.Series:

@@ -14,6 +14,7 @@ def upgrade() -> None:
     op.add_column("models", sa.Column("recipe", sa.Integer()))
     op.add_column("ct_scores", sa.Column("adjustments", sa.Text()))
     op.create_index("ix_ct_events_exam", "ct_events", ["exam"])
+    op.execute("UPDATE feeds SET reconciled_at = NULL")  # a full read finds the rows that stray quotes hid
     months = op.create_table("committee_months", sa.Column("month", sa.Text(), primary_key=True))
 
     # Format 0001 kept a mailed month only at the end of its email's subject.
