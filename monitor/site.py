@@ -10,8 +10,6 @@ from monitor.config.site import Config
 from monitor.progress import Progress, no_progress
 from monitor.rulepacks import RulePacks
 from monitor.store.database import Store, store_url
-from monitor.store.snapshot import snapshot
-from monitor.store.upgrade import migrate, older_format, open_store
 
 
 def wall_clock() -> datetime:
@@ -61,6 +59,9 @@ def open_site(
     dry_run: bool = False,
 ) -> Iterator[Site]:
     """An older store is backed up and migrated. With `dry_run` all is undone at the end, a migration too."""
+    from monitor.store.snapshot import snapshot  # these load Alembic, which `audit` has no use for
+    from monitor.store.upgrade import migrate, older_format, open_store
+
     with closing(open_store(store_url(config), create=create)) as store, ExitStack() as undoing:
         if dry_run:
             undoing.enter_context(store.exclusive())

@@ -45,7 +45,7 @@ def _digest(db: Connection, run: Run, audience: str, *, always: bool) -> Digest 
     notes = [f"{feed.source}: {note}" for feed in feeds for note in feed.notes]
     notes += [note for said in remarks for note in (*said.notes, *count_lines(said.counts))]
     reminders = [overdue_table(db, site, kinds, run.now, last.at if last else None)]
-    if last and f"{site.local(last.at):%G-%V}" != f"{run.now:%G-%V}":  # a new week
+    if last and site.local(last.at).isocalendar()[:2] != run.now.isocalendar()[:2]:  # a new week
         reminders.append(_still_open_table(run, still_open))
     return Digest(
         title=f"{config.name}: {AUDIENCES[audience]}" if config.name else AUDIENCES[audience],

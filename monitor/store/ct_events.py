@@ -99,8 +99,8 @@ def add_events(
 
 def waiting(db: Connection, zone: tzinfo, predictors: Sequence[str]) -> pd.DataFrame:
     """The events that have no score yet. A run scores all or none, so they follow the last scored one."""
-    own = [ct_events.c[name] for name in ("run_id", "source", "corrected", "status", "reason")]
-    query = select(*VERSION, *VALUES, *own).where(ct_events.c.id >= next_id(db, ct_scores), ct_events.c.latest)
+    arrival = own["run_id", "source", "corrected", "status", "reason"]
+    query = select(*VERSION, *VALUES, *arrival).where(ct_events.c.id >= next_id(db, ct_scores), ct_events.c.latest)
     return decoded(read_frame(db, query), zone, predictors)
 
 
