@@ -257,11 +257,18 @@ def test_quotes_that_open_and_close_in_one_column_hide_no_row(tmp_path, column, 
 @pytest.mark.parametrize("quoting", [0, 1])
 def test_a_quoted_comment_is_one_cell_whatever_its_lines_and_commas(tmp_path, column, quoting):
     parts = ["large patient", "arms down, repeated", "told Dr X, ext 12345, again, twice", "on 5 Jan 2025, 1500, ok"]
+    parts += ["2025-01-06, physicist called, no injury", "Prior scans, 2024-02-20, 2024-02-27", "2024-02-20,48,790"]
     comments = ["\n".join(lines) for count in (2, 3) for lines in product(parts, repeat=count)]
     table = pd.DataFrame({"date": "2025-01-05 10:00", "dlp": range(1, len(comments) + 1)})
     table.insert(column, "comment", comments)
     read = read_text(tmp_path, table.to_csv(index=False, quoting=quoting)).events
     assert read["dlp_mgycm"].tolist() == table["dlp"].tolist() and set(read["status"]) == {""}
+
+
+def test_a_comment_that_starts_a_line_with_a_date_like_the_tables_is_still_one_cell(tmp_path):
+    text = 'date,dlp,comment\n2025-01-05,1,ok\n2025-01-05,2,"Repeated\n2025-01-06, physicist called, no injury"\n'
+    read = read_text(tmp_path, text).events
+    assert read["dlp_mgycm"].tolist() == [1, 2] and set(read["status"]) == {""}
 
 
 def test_a_row_beyond_the_limit_is_named(tmp_path):

@@ -26,7 +26,7 @@ _TOP = re.compile(rb"(?:[^\r\n]*[\r\n]*){0,500}")  # lines enough for the first 
 _BLOCK_BYTES = 2_000_000  # the longest row, and the part in which the header is looked for
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 _IN_QUOTES = rb'[^"]*(?:""[^"]*)*'
-_DATE = re.compile(rb'[" ]*(\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}|\d{8})[\d\s:.+TZAPM"-]{0,40}')
+_DATE = re.compile(r'[" ]*(\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}|\d{8})[\d\s:.+TZAPM"-]{0,40}')
 _UNCLOSED = "the row has a quote that is never closed"
 
 Groups = dict[int, tuple[np.ndarray, pa.Table]]  # by their number of cells: the rows' places in the file, and the rows
@@ -45,6 +45,7 @@ class Delimited:
             columns = [column[: limits.HEADER_WITHIN_ROWS].to_pylist() for column in table.columns]
             rows.update(zip(numbers, map(list, zip(*columns, strict=True)), strict=False))
         self.top = [rows[number] for number in sorted(rows)[: limits.HEADER_WITHIN_ROWS]]
+        self._own_dates = {date for row in self.top for date in _dates(row)}
 
     def body(self, header_row: int, width: int, positions: Sequence[int]) -> Cells:
         usual_length = mode([width, *map(len, self.top[header_row + 1 :])])
@@ -121,10 +122,15 @@ class Delimited:
         return b"".join(lines) if odd else self._data
 
     def _are_rows(self, lines: list[bytes], width: int) -> bool:
-        """A comment's lines may have as many separators as a row, but only rows have a date in a column of its own."""
-        split = (line.split(self._separator) for line in lines)
-        dated = [{at for at, cell in enumerate(row) if len(row) >= width and _DATE.fullmatch(cell)} for row in split]
-        return any(dated[1:-1]) or not dated[0].isdisjoint(dated[-1])
+        """A comment has dates and commas too. But it has a space after a comma, or other dates than the table's."""
+        split = (line.decode().split(self._delimiter) if self._separator + b" " not in line else [] for line in lines)
+        first, *inner, last = (_dates(row) & self._own_dates if len(row) >= width else set() for row in split)
+        return any(inner) or bool(first & last)
+
+
+def _dates(row: list[str]) -> set[tuple[int, str]]:
+    """The column and the punctuation of each."""
+    return {(at, re.sub(r"\w+", "9", cell.strip('" \r\n'))) for at, cell in enumerate(row) if _DATE.fullmatch(cell)}
 
 
 def _compact(column: pa.ChunkedArray) -> pd.Series:
